@@ -1,0 +1,1 @@
+"""The HTTP API, the console, jobs and the PACS connection."""

@@ -1,0 +1,1 @@
+"""A model applied to a study, and the files that report the result."""

@@ -1,0 +1,1 @@
+"""Search for, train and serve segmentation networks for medical images."""

@@ -1,0 +1,61 @@
+"""Voxels with their geometry, and the channels of one study."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from segwright_shared.records import Model
+
+if TYPE_CHECKING:
+    from nibabel.nifti1 import Nifti1Header
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """An image or mask, in the axis order of its file.
+
+    `data` is (i, j, k), or (i, j, k, phase) for a cine. `affine` takes (i, j, k, 1) to RAS
+    millimetres. `header` is the NIfTI header that it came with, which its mask keeps.
+    """
+
+    data: np.ndarray
+    affine: np.ndarray
+    header: "Nifti1Header | None" = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The three spatial sizes."""
+        return self.data.shape[:3]
+
+    @property
+    def is_cine(self) -> bool:
+        return self.data.ndim == 4
+
+    @property
+    def phases(self) -> list[np.ndarray]:
+        """One (i, j, k) view per phase; a plain volume has one."""
+        return list(np.moveaxis(self.data, 3, 0)) if self.is_cine else [self.data]
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def voxel_ml(self) -> float:
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+
+class Notice(Model):
+    """A warning that goes into every output."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What a model is applied to: its channels in the model's order, all on the first's grid."""
+
+    channels: list[Volume]
+    warnings: list[Notice] = field(default_factory=list)

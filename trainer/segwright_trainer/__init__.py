@@ -1,0 +1,1 @@
+"""Networks, the training loop and export. The only package that imports torch."""
