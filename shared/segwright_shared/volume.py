@@ -45,6 +45,19 @@ class Volume:
     def voxel_ml(self) -> float:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
+    @property
+    def is_sheared(self) -> bool:
+        """Whether two axes are over half a degree from perpendicular, as under gantry tilt."""
+        directions = self.affine[:3, :3] / self.spacing_mm
+        return not np.allclose(directions.T @ directions, np.eye(3), atol=0.01)
+
+    def shares_grid(self, other: "Volume") -> bool:
+        """Whether each voxel lies within a hundredth of a voxel of the other's."""
+        if self.shape != other.shape:
+            return False
+        drift = np.linalg.solve(self.affine, other.affine) - np.eye(4)
+        return bool((np.abs(drift) @ (*self.shape, 1)).max() < 0.01)
+
 
 class Notice(Model):
     """A warning that goes into every output."""

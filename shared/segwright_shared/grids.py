@@ -1,0 +1,45 @@
+"""Moving voxels between grids, in patient coordinates."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from segwright_shared.volume import Volume
+
+
+def onto_grid(volume: Volume, grid: Volume, *, nearest: bool = False) -> Volume:
+    """Resample linearly, or by `nearest` voxel for a mask. A fourth axis is kept.
+
+    What lies outside the volume gets its least value.
+    """
+    if volume.shares_grid(grid):
+        return replace(grid, data=volume.data)
+    from scipy import ndimage
+
+    to_volume = np.linalg.solve(volume.affine, grid.affine)
+    outside = ~covered(volume, grid)
+    parts = []
+    for part in volume.phases:
+        moved = ndimage.affine_transform(
+            part,
+            to_volume,
+            output_shape=grid.shape,
+            output=part.dtype if nearest else np.float32,
+            order=0 if nearest else 1,
+            mode="nearest",
+        )
+        moved[outside] = 0 if nearest else part.min()
+        parts.append(moved)
+    return replace(grid, data=np.stack(parts, axis=3) if volume.is_cine else parts[0])
+
+
+def covered(volume: Volume, grid: Volume) -> np.ndarray:
+    """Which voxels of `grid` have their centre inside `volume`."""
+    to_volume = np.linalg.solve(volume.affine, grid.affine).astype(np.float32)
+    i, j, k = (axis.astype(np.float32) for axis in np.indices(grid.shape, sparse=True))
+    inside = np.ones(grid.shape, bool)
+    for row, size in zip(to_volume[:3], volume.shape, strict=True):
+        inside &= (
+            np.abs(row[0] * i + row[1] * j + (row[2] * k + row[3] - (size - 1) / 2)) <= size / 2
+        )
+    return inside
