@@ -1,6 +1,7 @@
 """Settings, read from `SEGWRIGHT_*` environment variables."""
 
 from pathlib import Path
+from urllib.parse import quote
 
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -11,5 +12,14 @@ class Settings(BaseSettings):
 
     home: Path = Field(default_factory=lambda: Path.home() / ".segwright")
     broker_url: str | None = None
+    broker_password_file: Path | None = None
     triton_url: str | None = None
     token: str | None = None
+
+    @property
+    def broker_address(self) -> str | None:
+        """The broker's URL, with the password from its file if one is named."""
+        if not (self.broker_url and self.broker_password_file):
+            return self.broker_url
+        password = quote(self.broker_password_file.read_text().strip(), safe="")
+        return self.broker_url.replace("://", f"://:{password}@", 1)

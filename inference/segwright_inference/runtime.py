@@ -1,0 +1,91 @@
+"""A published network as a function, run by ONNX Runtime in this process or by Triton."""
+
+import os
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from segwright_shared.errors import SegwrightError
+from segwright_shared.models import INPUT, OUTPUT, PublishedModel
+from segwright_shared.settings import Settings
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+Network = Callable[[np.ndarray], np.ndarray]
+"""float32 (channels, z, y, x) to logits (classes, z, y, x)."""
+
+CUDA = "CUDAExecutionProvider"
+LOADED_MODELS = 8
+
+
+def load_network(model: PublishedModel) -> Network:
+    """The model's network, loaded once: in Triton if `SEGWRIGHT_TRITON_URL` is set."""
+    return _load(model.onnx, model.triton_name, model.card.method.classes, Settings().triton_url)
+
+
+def onnx_network(path: Path) -> Network:
+    session = onnx_session(path)
+    return _finite(lambda image: session.run([OUTPUT], {INPUT: image})[0])
+
+
+def onnx_session(path: Path) -> "InferenceSession":
+    """On the GPU if one works; the session's `get_providers()` says whether it did."""
+    try:
+        import onnxruntime
+    except ImportError:
+        raise SegwrightError(
+            "ONNX Runtime is not installed. Install Segwright with its [cpu] or [gpu] extra."
+        ) from None
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = cpu_threads()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = 4
+    providers: list[object] = ["CPUExecutionProvider"]
+    # The GPU build lists CUDA on any machine, so look for the driver too.
+    if CUDA in onnxruntime.get_available_providers() and _has_nvidia_driver():
+        onnxruntime.preload_dlls()
+        providers.insert(0, (CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}))
+    try:
+        return onnxruntime.InferenceSession(path, options, providers)
+    except Exception as error:  # ONNX Runtime's errors have no common base.
+        raise SegwrightError(f"The network {path} cannot be loaded: {error}") from None
+
+
+def cpu_threads() -> int:
+    """The cores that this process may use, or fewer if `OMP_NUM_THREADS` says so."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(asked) or cores) if asked.isdecimal() else cores
+
+
+@lru_cache(maxsize=LOADED_MODELS)
+def _load(path: Path, name: str, classes: int, triton_url: str | None) -> Network:
+    if triton_url is None:
+        return onnx_network(path)
+    from segwright_inference.triton import TritonNetwork
+
+    return _finite(TritonNetwork(triton_url, name, classes))
+
+
+def _finite(network: Network) -> Network:
+    """The arg max of NaN is the background, which would pass for an empty mask."""
+
+    def run(image: np.ndarray) -> np.ndarray:
+        logits = network(np.ascontiguousarray(image, dtype=np.float32))
+        if not np.isfinite(logits).all():
+            raise SegwrightError(
+                "The network gave values that are not finite, so there is no mask."
+            )
+        return logits
+
+    return run
+
+
+def _has_nvidia_driver() -> bool:
+    return any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/dxg"))

@@ -1,0 +1,206 @@
+"""One mechanism for trials, trainings and jobs: claim an attempt, beat a heart, link a result.
+
+In the work's folder, `attempts/N` is the Nth try and `outcome.json` is how the work ended.
+Both appear by a hard link, so exactly one writer wins each.
+"""
+
+import fcntl
+import logging
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import Field
+
+from segwright_shared.errors import CancelledError, SegwrightError, UnavailableError
+from segwright_shared.failures import describe
+from segwright_shared.locks import is_locked
+from segwright_shared.logs import current_id
+from segwright_shared.records import Record, sync
+from segwright_shared.workspace import Workspace
+
+MAX_ATTEMPTS = 5
+BEAT_S = 1.0
+SILENCE_S = 20.0
+# A native call can keep the heart's thread from running, but the attempt's lock stays held.
+LOCKED_SILENCE_S = 300.0
+CANCEL_POLL_S = 0.25
+
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+R = TypeVar("R", bound=Record)
+
+log = logging.getLogger(__name__)
+
+
+class Attempt(Record):
+    host: str
+    pid: int
+
+
+class Outcome(Record):
+    state: Literal["done", "failed", "cancelled"]
+    finished: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    error: str | None = None
+    result: dict[str, Any] | None = None
+
+
+class Work:
+    """A folder in the workspace that holds a request, which some worker is to carry out once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._attempts = folder / "attempts"
+        self._outcome = folder / "outcome.json"
+        self._mine = 0
+        self._next_poll = 0.0
+
+    @classmethod
+    def at(cls, path: str) -> Self:
+        """The work that a task's argument names."""
+        if Path(path).is_absolute() or ".." in Path(path).parts:
+            raise SegwrightError("A task named a folder outside the workspace.")
+        return cls(Workspace.from_settings().root / path)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return Outcome.read(self._outcome) if self._outcome.exists() else None
+
+    @property
+    def state(self) -> State:
+        running = self._is_live(self.attempts)  # Read first: an attempt ends after its outcome.
+        if outcome := self.outcome:
+            return outcome.state
+        return "running" if running else "queued"
+
+    @property
+    def error(self) -> str | None:
+        return outcome.error if (outcome := self.outcome) else None
+
+    @property
+    def attempts(self) -> int:
+        return self._highest("")
+
+    def result(self, kind: type[R]) -> R:
+        """What the function returned, once the state is `done`."""
+        return kind.model_validate(Outcome.read(self._outcome).result)
+
+    def cancel(self) -> None:
+        """End the work, unless it has ended."""
+        self._finish(Outcome(state="cancelled"))
+
+    def fail(self, reason: str) -> None:
+        self._finish(Outcome(state="failed", error=reason))
+
+    def tend(self, task: str) -> None:
+        """Send the work if nobody has it and it is not in the queue. Call this again and again."""
+        from segwright_shared.queue import broker
+
+        if self.state == "queued":
+            workspace = Workspace.from_settings()
+            broker(workspace).offer(task, str(self.folder.relative_to(workspace.root)))
+
+    def perform(self, function: Callable[[], Record]) -> None:
+        """On a worker: run `function` and keep what it returns, unless another worker has to."""
+        number = self.attempts + 1
+        if self._is_live(number - 1) or self._outcome.exists() or not self.folder.exists():
+            return
+        tries = number - self._highest(".progressed")
+        if tries > MAX_ATTEMPTS:
+            self.fail(f"Its worker died {MAX_ATTEMPTS} times. It may need more memory.")
+            return
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self._attempt(number))
+            except FileExistsError:
+                return
+            stack.callback(current_id.reset, current_id.set(self.folder.name))
+            self._run(function, last_try=tries == MAX_ATTEMPTS)
+
+    def check_cancelled(self) -> None:
+        """Inside `perform`: raise if the work has ended, or has passed to another attempt."""
+        if (now := time.monotonic()) < self._next_poll:
+            return
+        superseded = self._mine and (self._attempts / str(self._mine + 1)).exists()
+        if superseded or self._outcome.exists() or not self.folder.exists():
+            raise CancelledError("The work was cancelled.")
+        self._next_poll = now + CANCEL_POLL_S
+
+    def note_progress(self) -> None:
+        """Inside `perform`, after a checkpoint: the tries so far no longer count to the limit."""
+        (self._attempts / f"{self._mine}.progressed").touch()
+
+    def _run(self, function: Callable[[], Record], last_try: bool) -> None:
+        try:
+            self._finish(Outcome(state="done", result=function().model_dump(mode="json")))
+        except CancelledError:
+            pass
+        except Exception as error:
+            certain = isinstance(error, SegwrightError) and not isinstance(error, UnavailableError)
+            if not certain:
+                log.exception("Attempt %d at %s failed.", self._mine, self.folder.name)
+            if certain or last_try:
+                self.fail(describe(error))
+
+    @contextmanager
+    def _attempt(self, number: int) -> Iterator[None]:
+        self._attempts.mkdir(exist_ok=True)
+        claim = Attempt(host=socket.gethostname(), pid=os.getpid())
+        with _linked(claim, self._attempts / str(number)) as descriptor:
+            self._mine, ended = number, threading.Event()
+            heart = threading.Thread(target=_beat, args=(descriptor, ended), daemon=True)
+            heart.start()
+            try:
+                yield
+            finally:
+                ended.set()
+                heart.join()
+                os.utime(descriptor, (0, 0))
+
+    def _is_live(self, number: int) -> bool:
+        path = self._attempts / str(number)
+        try:
+            host = Attempt.read(path).host
+            silent_s = time.time() - path.stat().st_mtime
+        except FileNotFoundError:
+            return False
+        if is_locked(path):
+            return silent_s < LOCKED_SILENCE_S
+        # Not every shared mount shows another machine's locks.
+        return host != socket.gethostname() and silent_s < SILENCE_S
+
+    def _highest(self, suffix: str) -> int:
+        paths = self._attempts.glob("[0-9]*")
+        return max((int(path.stem) for path in paths if path.suffix == suffix), default=0)
+
+    def _finish(self, outcome: Outcome) -> None:
+        with suppress(FileExistsError), _linked(outcome, self._outcome):
+            sync(self.folder)
+
+
+@contextmanager
+def _linked(record: Record, path: Path) -> Iterator[int]:
+    """Make `path`, whole and locked from its first moment, or raise `FileExistsError`."""
+    draft = path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}")
+    with draft.open("x", encoding="utf-8") as file:
+        try:
+            file.write(record.model_dump_json(indent=1))
+            file.flush()
+            os.fsync(file.fileno())
+            fcntl.flock(file, fcntl.LOCK_EX)
+            path.hardlink_to(draft)
+        finally:
+            draft.unlink()
+        yield file.fileno()
+
+
+def _beat(descriptor: int, ended: threading.Event) -> None:
+    while not ended.wait(BEAT_S):
+        with suppress(OSError):  # A shared mount may be away for a moment.
+            os.utime(descriptor)

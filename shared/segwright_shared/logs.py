@@ -1,0 +1,43 @@
+"""Services log one JSON object a line, with the id of the request or work at hand."""
+
+import json
+import logging
+import traceback
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+from segwright_shared.failures import describe
+
+current_id: ContextVar[str | None] = ContextVar("current_id", default=None)
+
+# These quote the contents of files and associations, and so patients' details.
+SILENCED = ("pydicom", "pynetdicom", "highdicom", "dicomweb_client", "nibabel", "py.warnings")
+
+
+class JsonFormatter(logging.Formatter):
+    """`extra={"fields": {...}}` adds fields. Of an exception, only our own text is kept."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat("T", "milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "id": current_id.get(),
+            "message": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info and (error := record.exc_info[1]):
+            frames = traceback.extract_tb(error.__traceback__)
+            line["error"] = describe(error)
+            line["frames"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
+        return json.dumps(line, default=str)
+
+
+def log_as_json(level: int = logging.INFO) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(level=level, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("celery").setLevel(logging.WARNING)
+    for name in SILENCED:
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
