@@ -1,0 +1,34 @@
+"""Dropping the parts of a mask that are not joined to its main part."""
+
+from typing import Literal
+
+import numpy as np
+
+from segwright_shared.bounds import bounding_box
+
+
+def filter_components(
+    mask: np.ndarray, mode: Literal["all", "largest", "largest_per_label"]
+) -> np.ndarray:
+    """Keep everything, the largest part of the foreground, or the largest part of each label.
+
+    Voxels that share only a corner are joined, since a structure shifts between thick slices.
+    """
+    box = None if mode == "all" else bounding_box(mask)
+    if box is None:
+        return mask
+    filtered = mask.copy(order="K")
+    inside = filtered[box]
+    if mode == "largest":
+        inside[_strays(inside > 0)] = 0
+    else:
+        for label in np.unique(inside[inside > 0]):
+            inside[_strays(inside == label)] = 0
+    return filtered
+
+
+def _strays(mask: np.ndarray) -> np.ndarray:
+    from scipy import ndimage
+
+    parts, _ = ndimage.label(mask, np.ones((3,) * mask.ndim))
+    return mask & (parts != np.bincount(parts[mask]).argmax())

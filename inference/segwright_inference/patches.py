@@ -1,0 +1,68 @@
+"""A network applied to an image of any size, in overlapping patches that are blended linearly."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from segwright_inference.tiling import Tile, plan
+from segwright_shared.card import Patching, Shape
+from segwright_shared.errors import SegwrightError
+
+# Blending goes a few planes at a time, so that its temporary arrays stay in the cache.
+SLAB_VOXELS = 2**15
+
+
+def predict(
+    network: Callable[[np.ndarray], np.ndarray],
+    image: np.ndarray,
+    patching: Patching,
+    multiple: Shape,
+) -> np.ndarray:
+    """Float32 logits (classes, z, y, x) for an image (..., z, y, x), which may be a strided view.
+
+    The network sees each patch as (channels, z, y, x), with sizes that `multiple` divides.
+    """
+    shape = image.shape[-3:]
+    patches = list(itertools.product(*plan(shape, patching, multiple)))
+    blended = np.empty(0, np.float32)
+    for tiles in patches:
+        logits = _checked(network(_cut(image, tiles)))[:, *(tile.in_patch for tile in tiles)]
+        if len(patches) == 1:
+            return logits
+        if not blended.size:
+            blended = np.zeros((len(logits), *shape), np.float32)
+        _blend(blended[:, *(tile.in_image for tile in tiles)], logits, tiles)
+    return blended
+
+
+def _cut(image: np.ndarray, tiles: Sequence[Tile]) -> np.ndarray:
+    part = image[..., *(tile.in_image for tile in tiles)]
+    size = tuple(tile.size for tile in tiles)
+    if part.shape[-3:] == size:
+        return np.ascontiguousarray(part, np.float32).reshape(-1, *size)
+    patch = np.zeros(image.shape[:-3] + size, np.float32)
+    patch[..., *(tile.in_patch for tile in tiles)] = part
+    return patch.reshape(-1, *size)
+
+
+def _checked(logits: np.ndarray) -> np.ndarray:
+    if not (math.isfinite(logits.min()) and math.isfinite(logits.max())):
+        raise SegwrightError(
+            "The network gave NaN or infinite values, so there is no result. "
+            "The model is damaged, or the image is far from any that it was trained on."
+        )
+    return logits.astype(np.float32, copy=False)
+
+
+def _blend(target: np.ndarray, logits: np.ndarray, tiles: Sequence[Tile]) -> None:
+    along_z, along_y, along_x = (tile.weights for tile in tiles)
+    if along_z.min() == along_y.min() == along_x.min() == 1:
+        target[...] = logits
+        return
+    plane = np.outer(along_y, along_x)
+    step = max(SLAB_VOXELS // plane.size, 1)
+    for start in range(0, len(along_z), step):
+        slab = slice(start, start + step)
+        target[:, slab] += logits[:, slab] * (along_z[slab, None, None] * plane)
