@@ -1,6 +1,5 @@
 """Child processes that are started again when they die, and that die with their parent."""
 
-import importlib.util
 import logging
 import os
 import signal
@@ -11,8 +10,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from typing import Literal
 
-from segwright_shared.errors import InputError
+from segwright_shared.extras import require_trainer
 from segwright_shared.settings import Settings
 
 MAX_RESTART_PAUSE_S = 10.0
@@ -35,30 +35,15 @@ def local_workers() -> Iterator[None]:
     if Settings().broker_url:
         yield
         return
-    require_torch()
-    with running(trainers(local=True)):
+    require_trainer()
+    with running(trainers("shared")):
         yield
 
 
-def can_train() -> bool:
-    return importlib.util.find_spec("torch") is not None
-
-
-def require_torch() -> None:
-    if not can_train():
-        raise InputError("Training needs torch. Install Segwright with its [train] extra.")
-
-
-def trainers(local: bool) -> list[Child]:
-    """One worker for each GPU, or one on the CPU.
-
-    A local one first waits for its device's turn, so that two commands share the device's worker.
-    """
+def trainers(mode: Literal["own", "shared", "on-demand"]) -> list[Child]:
+    """One worker for each GPU, or one on the CPU. `segwright.roles.trainer` explains the modes."""
     return [
-        Child(
-            ["trainer", *([f"trainer-{gpu or 'cpu'}"] if local else [])],
-            {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {},
-        )
+        Child(["trainer", gpu or "cpu", mode], {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
         for gpu in gpus() or [""]
     ]
 

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 
@@ -14,11 +15,25 @@ from segwright_shared.logs import log_as_json
 from segwright_shared.workspace import Workspace
 
 
-def trainer(workspace: Workspace, turn: str | None = None) -> None:
-    if turn:  # Its parent is drawing a progress bar.
+def trainer(workspace: Workspace, device: str, mode: str) -> None:
+    """Unless it has its `own` use of the device, a worker waits while another command's has it.
+
+    One `on-demand` also waits for a first task, so that a gateway alone never loads torch.
+    """
+    from segwright_shared.queue import TRAINING, broker
+
+    if mode == "shared":  # Its parent is drawing a progress bar.
         logging.getLogger().setLevel(logging.WARNING)
-    with lock(workspace, turn) if turn else nullcontext():
-        _work(workspace, "training", "segwright_trainer.tasks")
+    while mode == "on-demand" and not broker(workspace).waiting(TRAINING):
+        time.sleep(0.5)
+    with nullcontext() if mode == "own" else lock(workspace, f"device-{device}"):
+        _work(workspace, TRAINING, "segwright_trainer.tasks")
+
+
+def gateway(workspace: Workspace, listener: str) -> None:
+    from segwright_gateway.server import Server
+
+    Server(workspace, int(listener)).run()
 
 
 def jobs(workspace: Workspace) -> None:
@@ -35,30 +50,44 @@ def _work(workspace: Workspace, queue: str, tasks: str) -> None:
     """The solo pool runs tasks in this process: datasets stay loaded, and CUDA is never forked."""
     from celery.signals import setup_logging
 
+    from segwright_shared.attempts import overstayed
     from segwright_shared.queue import broker
 
     importlib.import_module(tasks)
     setup_logging.connect(lambda **_: None, weak=False)  # Celery then leaves our logging alone.
     app = broker(workspace).app
     app.set_current()
-    app.WorkController(
+    worker = app.WorkController(
         pool_cls="solo",
         concurrency=1,
         queues=[queue],
         without_gossip=True,
         without_mingle=True,
         without_heartbeat=True,
-    ).start()
+    )
+    _die_after(overstayed.wait)
+    with lock(workspace, f"{queue}-worker", shared=True):
+        worker.start()
 
 
-def _die_with_parent() -> None:
-    os.read(0, 1)
-    os.killpg(os.getpid(), signal.SIGKILL)
+def _die_after(wait: Callable[[], object]) -> None:
+    """When `wait` returns, end this process and any that it started."""
+
+    def watch() -> None:
+        wait()
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
-ROLES: dict[str, Callable[..., None]] = {role.__name__: role for role in (trainer, jobs, searcher)}
+ROLES: dict[str, Callable[..., None]] = {
+    "gateway": gateway,
+    "jobs": jobs,
+    "searcher": searcher,
+    "trainer": trainer,
+}
 
 if __name__ == "__main__":
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    _die_after(lambda: os.read(0, 1))  # The parent holds the other end.
     log_as_json()
     ROLES[sys.argv[1]](Workspace.from_settings(), *sys.argv[2:])

@@ -1,9 +1,11 @@
 """A published network as a function, run by ONNX Runtime in this process or by Triton."""
 
+import importlib
 import os
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,13 +36,7 @@ def onnx_network(path: Path) -> Network:
 
 def onnx_session(path: Path) -> "InferenceSession":
     """On the GPU if one works; the session's `get_providers()` says whether it did."""
-    try:
-        import onnxruntime
-    except ImportError:
-        raise SegwrightError(
-            "ONNX Runtime is not installed. Install Segwright with its [cpu] or [gpu] extra."
-        ) from None
-
+    onnxruntime = onnx_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cpu_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -54,6 +50,15 @@ def onnx_session(path: Path) -> "InferenceSession":
         return onnxruntime.InferenceSession(path, options, providers)
     except Exception as error:  # ONNX Runtime's errors have no common base.
         raise SegwrightError(f"The network {path} cannot be loaded: {error}") from None
+
+
+def onnx_runtime() -> ModuleType:
+    try:
+        return importlib.import_module("onnxruntime")
+    except ImportError:
+        raise SegwrightError(
+            "ONNX Runtime is not installed. Install Segwright with its [cpu] or [gpu] extra."
+        ) from None
 
 
 def cpu_threads() -> int:

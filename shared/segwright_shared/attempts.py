@@ -19,9 +19,9 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field
 
-from segwright_shared.errors import CancelledError, SegwrightError, UnavailableError
+from segwright_shared.errors import CancelledError, InputError, SegwrightError, UnavailableError
 from segwright_shared.failures import describe
-from segwright_shared.locks import is_locked
+from segwright_shared.locks import can_lock
 from segwright_shared.logs import current_id
 from segwright_shared.records import Record, sync
 from segwright_shared.workspace import Workspace
@@ -32,11 +32,15 @@ SILENCE_S = 20.0
 # A native call can keep the heart's thread from running, but the attempt's lock stays held.
 LOCKED_SILENCE_S = 300.0
 CANCEL_POLL_S = 0.25
+CANCEL_GRACE_S = 3.0
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 R = TypeVar("R", bound=Record)
 
 log = logging.getLogger(__name__)
+
+overstayed = threading.Event()
+"""Set when cancelled work runs on without polling. A worker then ends itself, to free its GPU."""
 
 
 class Attempt(Record):
@@ -45,9 +49,12 @@ class Attempt(Record):
 
 
 class Outcome(Record):
+    """`refused` says that the failure lay in the input."""
+
     state: Literal["done", "failed", "cancelled"]
     finished: datetime = Field(default_factory=lambda: datetime.now(UTC))
     error: str | None = None
+    refused: bool = False
     result: dict[str, Any] | None = None
 
 
@@ -69,8 +76,20 @@ class Work:
         return cls(Workspace.from_settings().root / path)
 
     @property
+    def has_ended(self) -> bool:
+        return self._outcome.exists()
+
+    @property
+    def ended_at(self) -> float | None:
+        """As `time.time()` counts, without reading the outcome."""
+        return self._outcome.stat().st_mtime if self.has_ended else None
+
+    @property
     def outcome(self) -> Outcome | None:
-        return Outcome.read(self._outcome) if self._outcome.exists() else None
+        try:
+            return Outcome.read(self._outcome)
+        except FileNotFoundError:
+            return None
 
     @property
     def state(self) -> State:
@@ -95,8 +114,15 @@ class Work:
         """End the work, unless it has ended."""
         self._finish(Outcome(state="cancelled"))
 
-    def fail(self, reason: str) -> None:
-        self._finish(Outcome(state="failed", error=reason))
+    def fail(self, reason: str, refused: bool = False) -> None:
+        self._finish(Outcome(state="failed", error=reason, refused=refused))
+
+    def reopen(self) -> None:
+        """Queue work that failed or was cancelled, with all its tries ahead of it."""
+        self._attempts.mkdir(exist_ok=True)
+        (self._attempts / f"{self.attempts}.progressed").touch()
+        self._outcome.unlink(missing_ok=True)
+        sync(self.folder)
 
     def tend(self, task: str) -> None:
         """Send the work if nobody has it and it is not in the queue. Call this again and again."""
@@ -109,7 +135,7 @@ class Work:
     def perform(self, function: Callable[[], Record]) -> None:
         """On a worker: run `function` and keep what it returns, unless another worker has to."""
         number = self.attempts + 1
-        if self._is_live(number - 1) or self._outcome.exists() or not self.folder.exists():
+        if self._is_live(number - 1) or self.has_ended or not self.folder.exists():
             return
         tries = number - self._highest(".progressed")
         if tries > MAX_ATTEMPTS:
@@ -127,8 +153,7 @@ class Work:
         """Inside `perform`: raise if the work has ended, or has passed to another attempt."""
         if (now := time.monotonic()) < self._next_poll:
             return
-        superseded = self._mine and (self._attempts / str(self._mine + 1)).exists()
-        if superseded or self._outcome.exists() or not self.folder.exists():
+        if self._is_unwanted():
             raise CancelledError("The work was cancelled.")
         self._next_poll = now + CANCEL_POLL_S
 
@@ -137,6 +162,7 @@ class Work:
         (self._attempts / f"{self._mine}.progressed").touch()
 
     def _run(self, function: Callable[[], Record], last_try: bool) -> None:
+        log.info("Attempt %d has started.", self._mine)
         try:
             self._finish(Outcome(state="done", result=function().model_dump(mode="json")))
         except CancelledError:
@@ -146,7 +172,8 @@ class Work:
             if not certain:
                 log.exception("Attempt %d at %s failed.", self._mine, self.folder.name)
             if certain or last_try:
-                self.fail(describe(error))
+                self.fail(describe(error), refused=isinstance(error, InputError))
+        log.info("Attempt %d has ended.", self._mine, extra={"fields": {"state": self.state}})
 
     @contextmanager
     def _attempt(self, number: int) -> Iterator[None]:
@@ -154,7 +181,7 @@ class Work:
         claim = Attempt(host=socket.gethostname(), pid=os.getpid())
         with _linked(claim, self._attempts / str(number)) as descriptor:
             self._mine, ended = number, threading.Event()
-            heart = threading.Thread(target=_beat, args=(descriptor, ended), daemon=True)
+            heart = threading.Thread(target=self._beat, args=(descriptor, ended), daemon=True)
             heart.start()
             try:
                 yield
@@ -163,14 +190,29 @@ class Work:
                 heart.join()
                 os.utime(descriptor, (0, 0))
 
+    def _beat(self, descriptor: int, ended: threading.Event) -> None:
+        unwanted_s = 0.0
+        while not ended.wait(BEAT_S):
+            with suppress(OSError):  # A shared mount may be away for a moment.
+                os.utime(descriptor)
+                unwanted_s = unwanted_s + BEAT_S if self._is_unwanted() else 0.0
+            if unwanted_s > CANCEL_GRACE_S:
+                overstayed.set()
+
+    def _is_unwanted(self) -> bool:
+        superseded = self._mine > 0 and (self._attempts / str(self._mine + 1)).exists()
+        return superseded or self.has_ended or not self.folder.exists()
+
     def _is_live(self, number: int) -> bool:
         path = self._attempts / str(number)
         try:
             host = Attempt.read(path).host
-            silent_s = time.time() - path.stat().st_mtime
+            with path.open() as file:  # Opening makes NFS fetch the time afresh.
+                silent_s = time.time() - os.fstat(file.fileno()).st_mtime
+                locked = not can_lock(file, fcntl.LOCK_SH)
         except FileNotFoundError:
             return False
-        if is_locked(path):
+        if locked:
             return silent_s < LOCKED_SILENCE_S
         # Not every shared mount shows another machine's locks.
         return host != socket.gethostname() and silent_s < SILENCE_S
@@ -198,9 +240,3 @@ def _linked(record: Record, path: Path) -> Iterator[int]:
         finally:
             draft.unlink()
         yield file.fileno()
-
-
-def _beat(descriptor: int, ended: threading.Event) -> None:
-    while not ended.wait(BEAT_S):
-        with suppress(OSError):  # A shared mount may be away for a moment.
-            os.utime(descriptor)

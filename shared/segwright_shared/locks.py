@@ -3,35 +3,33 @@
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import IO
 
 from segwright_shared.workspace import Workspace
 
 
 @contextmanager
-def lock(workspace: Workspace, name: str) -> Iterator[None]:
-    """Wait to be the only holder of `name`, among processes and threads."""
-    path = _path(workspace, name)
-    path.parent.mkdir(exist_ok=True)
-    with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+def lock(workspace: Workspace, name: str, shared: bool = False) -> Iterator[None]:
+    """Wait to be the only holder of `name`, among processes and threads, or one of its sharers."""
+    with _open(workspace, name) as file:
+        fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
         yield
 
 
 def is_held(workspace: Workspace, name: str) -> bool:
-    return is_locked(_path(workspace, name))
+    with _open(workspace, name) as file:
+        return not can_lock(file, fcntl.LOCK_EX)
 
 
-def is_locked(path: Path) -> bool:
+def can_lock(file: IO[str], kind: int) -> bool:
     try:
-        with path.open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
+        return False
+    return True
 
 
-def _path(workspace: Workspace, name: str) -> Path:
-    return workspace.root / "locks" / name
+def _open(workspace: Workspace, name: str) -> IO[str]:
+    folder = workspace.root / "locks"
+    folder.mkdir(exist_ok=True)
+    return (folder / name).open("a+")

@@ -1,13 +1,18 @@
 """Published models: each version is a Triton model folder that never changes."""
 
 import hashlib
+import logging
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from segwright_shared.card import ModelCard
-from segwright_shared.errors import NotFoundError
+from segwright_shared.errors import NotFoundError, SegwrightError
+from segwright_shared.failures import describe
+from segwright_shared.locks import lock
 from segwright_shared.records import Record, staged
 from segwright_shared.workspace import NAME_PATTERN, Workspace, checked_name
 
@@ -24,6 +29,8 @@ input {{ name: "{input}" data_type: TYPE_FP32 dims: [{channels}, -1, -1, -1] }}
 output {{ name: "{output}" data_type: TYPE_FP32 dims: [{classes}, -1, -1, -1] }}
 parameters {{ key: "cudnn_conv_algo_search" value {{ string_value: "1" }} }}
 """
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class Current(Record):
 
 class Models:
     def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
         self.root = workspace.models
         self.pointers = workspace.root / "names"
 
@@ -57,45 +65,69 @@ class Models:
         self._admit_bundled()
         return sorted(path.stem for path in self.pointers.glob("[!.]*.json"))
 
+    def survey(self) -> tuple[list[ModelCard], dict[str, str]]:
+        """Each name's current card, and what is wrong with those that cannot be read."""
+        cards, faults = [], {}
+        for name in self.names():
+            try:
+                cards.append(self.get(name).card)
+            except SegwrightError as error:
+                faults[name] = str(error)
+        return cards, faults
+
     def versions(self, name: str) -> list[int]:
-        folders = self.root.glob(f"{checked_name(name)}.v*")
-        return sorted(int(folder.suffix.removeprefix(".v")) for folder in folders)
+        self._admit_bundled()
+        return self._versions(checked_name(name))
 
     def current(self, name: str) -> int:
         if name not in (names := self.names()):
             raise NotFoundError(
-                f"There is no model {name!r}. Models: {', '.join(names) or 'none'}."
+                f"There is no model {name[:80]!r}. Models: {', '.join(names) or 'none'}."
             )
-        return Current.read(self.pointers / f"{name}.json").version
+        return Current.read(self._pointer(name)).version
 
     def get(self, reference: str) -> PublishedModel:
         """The model called `name`, at its current version, or `name:version`."""
         match = re.fullmatch(rf"({NAME_PATTERN})(?::([0-9]{{1,9}}))?", reference)
         if not match:
             raise NotFoundError(f"{reference[:80]!r} is not a model. Give NAME or NAME:VERSION.")
-        name, current = match[1], self.current(match[1])
-        version = int(match[2] or current)
-        folder = self._folder(name, version)
-        if not folder.exists():
-            known = ", ".join(map(str, self.versions(name)))
+        name = match[1]
+        version = int(match[2] or self.current(name))
+        if version not in (versions := self.versions(name)):
+            known = ", ".join(map(str, versions)) or "none"
             raise NotFoundError(f"Model {name!r} has no version {version}. Versions: {known}.")
+        folder = self._folder(name, version)
+        for part in (CARD, ONNX):
+            if not (folder / part).is_file():
+                raise SegwrightError(f"Model {name}:{version} is damaged: it has no {part}.")
         return PublishedModel(folder, ModelCard.read(folder / CARD))
+
+    def history(self, name: str) -> list[PublishedModel]:
+        """The versions that can be read, oldest first."""
+        found = []
+        for version in self.versions(name):
+            with suppress(SegwrightError):
+                found.append(self.get(f"{name}:{version}"))
+        return found
 
     def promote(self, name: str, version: int) -> None:
         """Point a name at one of its versions; an earlier one is a rollback."""
-        if version not in self.versions(name):
-            raise NotFoundError(f"Model {name!r} has no version {version}.")
-        Current(version=version).write(self.pointers / f"{name}.json")
+        self.get(f"{name}:{version}")
+        Current(version=version).write(self._pointer(name))
 
     def publish(self, card: ModelCard, files: Path) -> PublishedModel:
         """Copy the folder `files` in as the next version of the card's name, not yet promoted."""
+        self._admit_bundled()
+        return self._publish(card, files)
+
+    def _publish(self, card: ModelCard, files: Path) -> PublishedModel:
         while True:
-            version = max(self.versions(card.name), default=0) + 1
+            version = max(self._versions(checked_name(card.name)), default=0) + 1
             folder = self._folder(card.name, version)
             card = card.model_copy(update={"version": version})
             try:
                 with staged(folder) as draft:
-                    shutil.copytree(files, draft)
+                    _copy(files, draft)
                     card.write(draft / CARD)
                     (draft / "config.pbtxt").write_text(_triton_config(card))
                 return PublishedModel(folder, card)
@@ -106,15 +138,65 @@ class Models:
     def _folder(self, name: str, version: int) -> Path:
         return self.root / f"{name}.v{version}"
 
+    def _pointer(self, name: str) -> Path:
+        return self.pointers / f"{name}.json"
+
+    def _versions(self, name: str) -> list[int]:
+        numbers = (folder.name.partition(".v")[2] for folder in self.root.glob(f"{name}.v*"))
+        return sorted(int(number) for number in numbers if number.isdecimal())
+
     def _admit_bundled(self) -> None:
         """Publish each model that ships with Segwright, once per content."""
-        for path in BUNDLED.glob(f"*/{CARD}"):
-            digest = hashlib.sha256(path.read_bytes()).hexdigest()
-            admitted = self.pointers / "bundled" / f"{digest}.json"
-            if not admitted.exists():
-                card = self.publish(ModelCard.read(path), path.parent).card
-                self.promote(card.name, card.version)
-                Current(version=card.version).write(admitted)
+        for folder, digest in _bundled(BUNDLED).items():
+            receipt = self.pointers / "bundled" / f"{folder.name}.{digest}.json"
+            if receipt.exists():
+                continue
+            try:
+                with lock(self.workspace, "bundled"):
+                    if not receipt.exists():
+                        Current(version=self._admit(folder)).write(receipt)
+            except OSError as error:
+                log.warning("The bundled model is not available yet. %s", describe(error))
+
+    def _admit(self, folder: Path) -> int:
+        """It takes its name only from an earlier bundled model, never from the user's own."""
+        card = ModelCard.read(folder / CARD)
+        version = self._copy_of(folder, card.name) or self._publish(card, folder).card.version
+        pointer = self._pointer(card.name)
+        receipts = (self.pointers / "bundled").glob(f"{folder.name}.*.json")
+        if not pointer.exists() or Current.read(pointer) in map(Current.read, receipts):
+            Current(version=version).write(pointer)
+        return version
+
+    def _copy_of(self, folder: Path, name: str) -> int | None:
+        """The version left by an admission that was killed before its receipt."""
+        wanted = ModelCard.read(folder / CARD)
+        for version in self._versions(name)[-1:]:
+            with suppress(SegwrightError, FileNotFoundError):
+                found = ModelCard.read(self._folder(name, version) / CARD)
+                if found == wanted.model_copy(update={"version": version}):
+                    return version
+        return None
+
+
+@cache
+def _bundled(root: Path) -> dict[Path, str]:
+    """Each bundled model's folder, with the hash of its card and network."""
+    return {
+        card.parent: hashlib.sha256(
+            card.read_bytes() + (card.parent / ONNX).read_bytes()
+        ).hexdigest()
+        for card in root.glob(f"*/{CARD}")
+    }
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Unlike `copytree`, this keeps a full disk's errno and drops a read-only source's modes."""
+    for path in source.rglob("*"):
+        if path.is_file():
+            copy = target / path.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
 
 
 def _triton_config(card: ModelCard) -> str:

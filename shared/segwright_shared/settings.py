@@ -15,6 +15,11 @@ class Settings(BaseSettings):
     broker_password_file: Path | None = None
     triton_url: str | None = None
     token: str | None = None
+    max_upload_mb: int = Field(default=4096, gt=0)
+    max_running_requests: int = Field(default=2, gt=0)
+    max_waiting_requests: int = Field(default=14, ge=0)
+    max_queued_jobs: int = Field(default=500, gt=0)
+    keep_jobs_hours: float = Field(default=72, gt=0)
 
     @property
     def broker_address(self) -> str | None:
