@@ -26,7 +26,17 @@ LOADED_MODELS = 8
 
 def load_network(model: PublishedModel) -> Network:
     """The model's network, loaded once: in Triton if `SEGWRIGHT_TRITON_URL` is set."""
-    return _load(model.onnx, model.triton_name, model.card.method.classes, Settings().triton_url)
+    written_ns = model.onnx.stat().st_mtime_ns  # A workspace made anew reuses the paths.
+    return _load(model.onnx, written_ns, model.card.method.classes, Settings().triton_url)
+
+
+def check_runtime() -> str:
+    """Say what runs the networks, or raise if it cannot."""
+    if url := Settings().triton_url:
+        from segwright_inference.triton import check_server
+
+        return check_server(url)
+    return f"ONNX Runtime {_onnxruntime().__version__}, in process."
 
 
 def onnx_network(path: Path) -> Network:
@@ -36,7 +46,7 @@ def onnx_network(path: Path) -> Network:
 
 def onnx_session(path: Path) -> "InferenceSession":
     """On the GPU if one works; the session's `get_providers()` says whether it did."""
-    onnxruntime = onnx_runtime()
+    onnxruntime = _onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cpu_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -52,7 +62,7 @@ def onnx_session(path: Path) -> "InferenceSession":
         raise SegwrightError(f"The network {path} cannot be loaded: {error}") from None
 
 
-def onnx_runtime() -> ModuleType:
+def _onnxruntime() -> ModuleType:
     try:
         return importlib.import_module("onnxruntime")
     except ImportError:
@@ -70,12 +80,12 @@ def cpu_threads() -> int:
 
 
 @lru_cache(maxsize=LOADED_MODELS)
-def _load(path: Path, name: str, classes: int, triton_url: str | None) -> Network:
+def _load(path: Path, written_ns: int, classes: int, triton_url: str | None) -> Network:
     if triton_url is None:
         return onnx_network(path)
     from segwright_inference.triton import TritonNetwork
 
-    return _finite(TritonNetwork(triton_url, name, classes))
+    return _finite(TritonNetwork(triton_url, path, classes))
 
 
 def _finite(network: Network) -> Network:

@@ -21,6 +21,7 @@ CARD = "card.json"
 ONNX = "1/model.onnx"
 WEIGHTS = "weights.safetensors"
 INPUT, OUTPUT = "image", "logits"
+DIGEST = "onnx_sha256"
 
 TRITON_CONFIG = """\
 backend: "onnxruntime"
@@ -28,6 +29,7 @@ max_batch_size: 0
 input {{ name: "{input}" data_type: TYPE_FP32 dims: [{channels}, -1, -1, -1] }}
 output {{ name: "{output}" data_type: TYPE_FP32 dims: [{classes}, -1, -1, -1] }}
 parameters {{ key: "cudnn_conv_algo_search" value {{ string_value: "1" }} }}
+parameters {{ key: "{key}" value {{ string_value: "{digest}" }} }}
 """
 
 log = logging.getLogger(__name__)
@@ -129,7 +131,7 @@ class Models:
                 with staged(folder) as draft:
                     _copy(files, draft)
                     card.write(draft / CARD)
-                    (draft / "config.pbtxt").write_text(_triton_config(card))
+                    (draft / "config.pbtxt").write_text(_triton_config(card, draft / ONNX))
                 return PublishedModel(folder, card)
             except OSError:
                 if not folder.exists():  # Otherwise another publisher took this number first.
@@ -147,8 +149,8 @@ class Models:
 
     def _admit_bundled(self) -> None:
         """Publish each model that ships with Segwright, once per content."""
-        for folder, digest in _bundled(BUNDLED).items():
-            receipt = self.pointers / "bundled" / f"{folder.name}.{digest}.json"
+        for folder, content in _bundled(BUNDLED).items():
+            receipt = self.pointers / "bundled" / f"{folder.name}.{content}.json"
             if receipt.exists():
                 continue
             try:
@@ -179,15 +181,14 @@ class Models:
         return None
 
 
+def digest(*files: Path) -> str:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
 @cache
 def _bundled(root: Path) -> dict[Path, str]:
     """Each bundled model's folder, with the hash of its card and network."""
-    return {
-        card.parent: hashlib.sha256(
-            card.read_bytes() + (card.parent / ONNX).read_bytes()
-        ).hexdigest()
-        for card in root.glob(f"*/{CARD}")
-    }
+    return {card.parent: digest(card, card.parent / ONNX) for card in root.glob(f"*/{CARD}")}
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -199,6 +200,12 @@ def _copy(source: Path, target: Path) -> None:
             shutil.copyfile(path, copy)
 
 
-def _triton_config(card: ModelCard) -> str:
-    channels, classes = card.method.preprocessing.network_channels, card.method.classes
-    return TRITON_CONFIG.format(input=INPUT, output=OUTPUT, channels=channels, classes=classes)
+def _triton_config(card: ModelCard, onnx: Path) -> str:
+    return TRITON_CONFIG.format(
+        input=INPUT,
+        output=OUTPUT,
+        channels=card.method.preprocessing.network_channels,
+        classes=card.method.classes,
+        key=DIGEST,
+        digest=digest(onnx),
+    )

@@ -1,0 +1,62 @@
+"""A multipart body as a stream of events, in bounded memory.
+
+Werkzeug's decoder insists on a Content-Disposition, which DICOMweb's parts do not have.
+"""
+
+from collections.abc import Iterator
+from email.message import Message
+from email.parser import BytesHeaderParser
+
+from segwright_shared.errors import InputError
+
+MAX_HEADER_BYTES = 16_384
+
+
+def events(chunks: Iterator[bytes], boundary: str) -> Iterator[Message | bytes]:
+    """Each part's headers, followed by the pieces of its content."""
+    if not boundary:
+        raise InputError("The multipart Content-Type names no boundary.")
+    body = _Body(chunks)
+    delimiter = b"\r\n--" + boundary.encode("latin-1", "replace")
+    for _preamble in body.until(delimiter):
+        pass
+    while not body.starts_with(b"--"):
+        head = b""
+        for piece in body.until(b"\r\n\r\n"):
+            if len(head := head + piece) > MAX_HEADER_BYTES:
+                raise InputError("A part of the multipart body has no end to its headers.")
+        padding, _, headers = head.partition(b"\r\n")
+        if padding.strip():
+            raise InputError("The multipart body has a damaged boundary.")
+        yield BytesHeaderParser().parsebytes(headers)
+        yield from body.until(delimiter)
+    for _epilogue in chunks:
+        pass
+
+
+class _Body:
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self.chunks = chunks
+        self.buffer = b"\r\n"  # So that the first boundary looks like the others.
+        self.start = 0
+
+    def until(self, marker: bytes) -> Iterator[bytes]:
+        """What comes before the next `marker`, which is consumed."""
+        while (found := self.buffer.find(marker, self.start)) < 0:
+            safe = max(self.start, len(self.buffer) - len(marker) + 1)
+            yield self.buffer[self.start : safe]
+            self.start = safe
+            self._fill()
+        yield self.buffer[self.start : found]
+        self.start = found + len(marker)
+
+    def starts_with(self, prefix: bytes) -> bool:
+        while len(self.buffer) - self.start < len(prefix):
+            self._fill()
+        return self.buffer.startswith(prefix, self.start)
+
+    def _fill(self) -> None:
+        chunk = next(self.chunks, None)
+        if chunk is None:
+            raise InputError("The multipart body ends before its closing boundary. Send it again.")
+        self.buffer, self.start = self.buffer[self.start :] + chunk, 0

@@ -1,0 +1,152 @@
+"""Segmenting in the background."""
+
+from typing import Any
+
+from apiflask import APIBlueprint, Schema
+from apiflask.fields import Integer, List, String
+from apiflask.validators import Range
+from flask import Response, url_for
+from flask.typing import ResponseReturnValue
+
+from segwright_gateway import audit
+from segwright_gateway.access import allow, caller, current_workspace
+from segwright_gateway.admission import BusyError, turn
+from segwright_gateway.jobs import INPUT, Job, Jobs, no_such_job
+from segwright_gateway.openapi import STUDY, describes, files_of, json_of
+from segwright_gateway.routes.ordering import Options, listed, take_order
+from segwright_gateway.routes.segment import download
+from segwright_gateway.uploads import scratch
+from segwright_inference.outputs import FORMATS
+from segwright_shared.errors import InputError
+from segwright_shared.inputs import read_study
+from segwright_shared.models import Models
+from segwright_shared.nifti import write_nifti
+from segwright_shared.settings import Settings
+
+blueprint = APIBlueprint("jobs", __name__, url_prefix="/v1")
+
+
+class JobOptions(Options):
+    format = List(String(), metadata={"description": f"Any of {', '.join(FORMATS)}."})
+
+
+class Page(Schema):
+    limit = Integer(load_default=1000, validate=Range(min=1))
+
+
+class Channel(Schema):
+    channel = Integer(load_default=0, validate=Range(min=0))
+
+
+@blueprint.post("/models/<model>/jobs")
+@allow("segment")
+@describes(json_of(Job), body=STUDY, status=202)
+@blueprint.input(JobOptions, location="query", arg_name="options", unknown="raise")
+def create(model: str, options: dict[str, Any]) -> ResponseReturnValue:
+    """Queue a study
+
+    Without `format`, the job writes nifti and png, and for DICOM also seg and sr.
+    """
+    formats = listed(options.get("format", []))
+    if not set(formats) <= set(FORMATS):
+        raise InputError(f"format: Must be among {', '.join(FORMATS)}.")
+    with scratch() as folder:
+        check_room(_jobs())
+        order = take_order(model, options, formats, folder / "input")
+        job = _jobs().create(folder / "input", order, caller().name)
+    audit.note(job=job.id)
+    return job.model_dump(mode="json"), 202, {"Location": url_for(".show", id=job.id)}
+
+
+@blueprint.get("/jobs")
+@allow("segment")
+@describes(json_of(Job, many=True))
+@blueprint.input(Page, location="query", arg_name="page")
+def index(page: dict[str, int]) -> ResponseReturnValue:
+    """List jobs, newest first"""
+    jobs = [job for job in _jobs().all() if _is_visible(job)]
+    return [job.model_dump(mode="json") for job in jobs[: page["limit"]]]
+
+
+@blueprint.get("/jobs/<id>")
+@allow("segment")
+@describes(json_of(Job))
+def show(id: str) -> ResponseReturnValue:
+    """Show a job"""
+    return _find(id).model_dump(mode="json")
+
+
+@blueprint.delete("/jobs/<id>")
+@allow("segment")
+@describes(json_of(Job))
+def delete(id: str) -> ResponseReturnValue:
+    """Cancel or delete a job
+
+    A job that has not ended is cancelled. One that has is deleted with its files: 204.
+    """
+    if _audited(id).finished:
+        _jobs().delete(id)
+        return "", 204
+    _jobs().cancel(id)
+    return show(id)
+
+
+@blueprint.post("/jobs/<id>/retry")
+@allow("segment")
+@describes(json_of(Job), status=202)
+def retry(id: str) -> ResponseReturnValue:
+    """Run a failed or cancelled job again"""
+    _jobs().retry(_audited(id).id)
+    return _find(id).model_dump(mode="json"), 202
+
+
+@blueprint.get("/jobs/<id>/files/<name>")
+@allow("segment")
+@describes(files_of("application/octet-stream"))
+def file(id: str, name: str) -> Response:
+    """Download one of a job's files"""
+    path = _jobs().file(_audited(id).id, name)
+    audit.note(file=name)
+    return download(path)
+
+
+@blueprint.get("/jobs/<id>/image")
+@allow("segment")
+@describes(files_of("application/gzip"))
+@blueprint.input(Channel, location="query", arg_name="query")
+def image(id: str, query: dict[str, int]) -> Response:
+    """Download a job's input as NIfTI, on the grid of its mask"""
+    order = _jobs().request(_audited(id).id).order
+    channels = Models(current_workspace()).get(order.model).card.method.preprocessing.channels
+    if query["channel"] >= len(channels):
+        raise InputError(f"channel: Must be less than {len(channels)}.")
+    with scratch() as folder, turn():
+        study = read_study(order.inputs_in(_jobs().folder(id) / INPUT), channels, order.series)
+        write_nifti(study.channels[query["channel"]], folder / "image.nii.gz")
+        return download(folder / "image.nii.gz")
+
+
+def check_room(jobs: Jobs) -> None:
+    if len(jobs.unfinished()) >= (limit := Settings().max_queued_jobs):
+        raise BusyError(f"{limit} jobs are waiting already. Try again shortly.")
+
+
+def _jobs() -> Jobs:
+    return Jobs(current_workspace())
+
+
+def _is_visible(job: Job) -> bool:
+    return caller().scope == "manage" or caller().name == job.owner
+
+
+def _find(id: str) -> Job:
+    job = _jobs().get(id)
+    if not _is_visible(job):
+        raise no_such_job()
+    return job
+
+
+def _audited(id: str) -> Job:
+    job = _find(id)
+    audit.note(job=job.id, model=job.model)
+    return job

@@ -1,0 +1,96 @@
+"""Searches, and the datasets that they can name."""
+
+from apiflask import APIBlueprint
+from flask import request, url_for
+from flask.typing import ResponseReturnValue
+from segwright_searcher.store import Searches
+from segwright_shared.options import SearchRequest
+
+from segwright_gateway import audit
+from segwright_gateway.access import current_workspace
+from segwright_gateway.openapi import describes, json_of
+from segwright_gateway.routes.bodies import read_json
+from segwright_shared.card import Channel, Label
+from segwright_shared.datasets import Datasets
+from segwright_shared.errors import InputError
+from segwright_shared.extras import require_trainer
+from segwright_shared.records import Model
+from segwright_shared.searches import Search
+from segwright_shared.settings import Settings
+
+MAX_BATCH = 100
+
+blueprint = APIBlueprint("searches", __name__, url_prefix="/v1")
+
+
+class DatasetSummary(Model):
+    """Case names and paths stay on the server."""
+
+    name: str
+    channels: list[Channel]
+    labels: list[Label]
+    cases: int
+
+
+@blueprint.post("/searches")
+@describes(json_of(Search), body=json_of(SearchRequest), status=202)
+def create() -> ResponseReturnValue:
+    """Queue a search, or a list of them
+
+    A list is answered with a list, and is queued whole or not at all.
+    """
+    if not Settings().broker_url:
+        require_trainer()
+    if request.get_data().lstrip().startswith(b"["):
+        return [
+            each.model_dump(mode="json") for each in _submit(read_json(list[SearchRequest]))
+        ], 202
+    [search] = _submit([read_json(SearchRequest)])
+    return search.model_dump(mode="json"), 202, {"Location": url_for(".show", id=search.id)}
+
+
+@blueprint.get("/searches")
+@describes(json_of(Search, many=True))
+def index() -> ResponseReturnValue:
+    """List searches"""
+    return [search.model_dump(mode="json") for search in _searches().all()]
+
+
+@blueprint.get("/searches/<id>")
+@describes(json_of(Search))
+def show(id: str) -> ResponseReturnValue:
+    """Show a search"""
+    return _searches().get(id).model_dump(mode="json")
+
+
+@blueprint.delete("/searches/<id>")
+@describes(json_of(Search))
+def cancel(id: str) -> ResponseReturnValue:
+    """Cancel a search"""
+    _searches().cancel(id)
+    audit.note(searches=[id])
+    return show(id)
+
+
+@blueprint.get("/datasets")
+@describes(json_of(DatasetSummary, many=True))
+def datasets() -> ResponseReturnValue:
+    """List the registered datasets"""
+    return [
+        DatasetSummary(
+            name=each.name, channels=each.channels, labels=each.labels, cases=len(each.cases)
+        ).model_dump(mode="json")
+        for each in Datasets(current_workspace()).all()
+    ]
+
+
+def _submit(requests: list[SearchRequest]) -> list[Search]:
+    if not 1 <= len(requests) <= MAX_BATCH:
+        raise InputError(f"Post from 1 to {MAX_BATCH} searches at a time, not {len(requests)}.")
+    searches = _searches().submit(requests)
+    audit.note(searches=[search.id for search in searches])
+    return searches
+
+
+def _searches() -> Searches:
+    return Searches(current_workspace())

@@ -1,0 +1,108 @@
+"""Commands that run services, and those that look after them."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from segwright.cli.printing import JsonFlag, show_json, show_table
+
+if TYPE_CHECKING:
+    from segwright_gateway.tokens import Tokens
+
+app = typer.Typer()
+tokens = typer.Typer()
+app.add_typer(tokens, name="tokens")
+
+
+class Queue(StrEnum):
+    training = "training"
+    jobs = "jobs"
+
+
+class Scope(StrEnum):
+    segment = "segment"
+    manage = "manage"
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    link: Annotated[bool, typer.Option(help="Print a link that holds the first token.")] = True,
+) -> None:
+    """Serve the API and the console; without a broker, run jobs and searches too."""
+    from segwright import services
+
+    with services.serving(host, port) as server:
+        typer.echo(f"Serving on {server.url}", err=True)
+        if link and server.token:
+            typer.echo(f"Sign in at {server.link}", err=True)
+        services.wait_for_signal()
+
+
+@app.command()
+def worker(
+    queue: Annotated[Queue | None, typer.Option(help="Take from this queue only.")] = None,
+) -> None:
+    """Run trainings, one at a time on each GPU, and jobs."""
+    from segwright import processes, services
+
+    with processes.running(services.workers(queue)):
+        services.wait_for_signal()
+
+
+@app.command()
+def searcher() -> None:
+    """Run the searches that are queued. A second searcher stands by."""
+    from segwright import processes, services
+
+    with processes.running([processes.Child(["searcher"])]):
+        services.wait_for_signal()
+
+
+@app.command()
+def doctor(json: JsonFlag = False) -> None:
+    """Check the disk, broker, runtime, GPU and models, and say what to fix."""
+    from segwright.doctor import examine
+
+    checks = examine()
+    if json:
+        show_json([check.model_dump() for check in checks])
+    else:
+        rows = [(check.name, "ok" if check.ok else "FIX", check.message) for check in checks]
+        show_table(["Check", "State", "Finding"], rows)
+    raise typer.Exit(0 if all(check.ok for check in checks) else 1)
+
+
+@tokens.callback(invoke_without_command=True)
+def list_tokens(context: typer.Context, json: JsonFlag = False) -> None:
+    """List, create and revoke the gateway's tokens."""
+    if context.invoked_subcommand:
+        return
+    found = [token.model_dump(mode="json", include={"name", "scope"}) for token in _tokens().all()]
+    if json:
+        show_json(found)
+    else:
+        show_table(["Name", "Scope"], [(token["name"], token["scope"]) for token in found])
+
+
+@tokens.command()
+def create(
+    name: str,
+    scope: Annotated[Scope, typer.Option(help="What the token may do.")] = Scope.segment,
+) -> None:
+    """Make a token and print it. It cannot be shown again."""
+    typer.echo(_tokens().create(name, scope.value))
+
+
+@tokens.command()
+def revoke(name: str) -> None:
+    """Refuse a token from the next request on."""
+    _tokens().revoke(name)
+
+
+def _tokens() -> "Tokens":
+    from segwright_gateway.tokens import Tokens
+    from segwright_shared.workspace import Workspace
+
+    return Tokens(Workspace.from_settings())

@@ -1,0 +1,181 @@
+"""A client for a gateway. Studies go as jobs, so a restart of the gateway loses nothing."""
+
+import os
+import shutil
+import tempfile
+import time
+import uuid
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import quote
+
+import requests
+
+from segwright_shared.errors import (
+    CancelledError,
+    InputError,
+    NotFoundError,
+    SegwrightError,
+    TooLargeError,
+    UnavailableError,
+)
+from segwright_shared.records import staged
+from segwright_shared.settings import Settings
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+PATIENCE_S = 120.0
+TIMEOUT_S = (10, 600)
+ERRORS = {404: NotFoundError, 413: TooLargeError, 429: UnavailableError, 503: UnavailableError}
+
+
+class Client:
+    """`token` defaults to `SEGWRIGHT_TOKEN`. A busy gateway is tried again for two minutes."""
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
+        self._session = requests.Session()
+        if not (token := token or Settings().token):
+            raise InputError("The gateway needs a token. Set SEGWRIGHT_TOKEN.")
+        self._session.auth = (b"", token.strip().encode())
+
+    def segment(
+        self,
+        inputs: Paths,
+        model: str,
+        out: str | os.PathLike[str] | None = None,
+        formats: Collection[str] = ("nifti",),
+        crf: bool | None = None,
+        series: Sequence[str] = (),
+    ) -> dict[str, Any]:
+        """Segment one study, put its files in the folder `out`, and return its result.json."""
+        job = self.wait(self.submit(inputs, model, formats, crf, series))
+        if out is not None:
+            self.download(job["id"], out)
+        return job["result"]
+
+    def submit(
+        self,
+        inputs: Paths,
+        model: str,
+        formats: Collection[str] = (),
+        crf: bool | None = None,
+        series: Sequence[str] = (),
+    ) -> str:
+        """Queue one study, and return the job's id. An input is a path or "CHANNEL=path"."""
+        route = f"models/{quote(model, safe=':')}"
+        self._request("GET", route)  # A wrong name or token should not cost an upload.
+        query = {"format": list(formats), "crf": crf, "series": list(series)}
+        with _form(inputs) as (body, media_type):
+            headers = {"Content-Type": media_type}
+            answer = self._request("POST", f"{route}/jobs", body, params=query, headers=headers)
+        return answer.json()["id"]
+
+    def job(self, id: str) -> dict[str, Any]:
+        return self._request("GET", f"jobs/{quote(id, safe='')}").json()
+
+    def wait(self, id: str) -> dict[str, Any]:
+        """The job once it is done. One that failed or was cancelled raises its reason."""
+        started, answered = time.monotonic(), time.monotonic()
+        while True:
+            try:
+                job, answered = self.job(id), time.monotonic()
+            except UnavailableError:
+                if time.monotonic() - answered > PATIENCE_S:
+                    raise
+            else:
+                if job["status"] == "done":
+                    return job
+                if job["status"] == "failed":
+                    raise (InputError if job["refused"] else SegwrightError)(job["error"])
+                if job["status"] == "cancelled":
+                    raise CancelledError("The job was cancelled.")
+            time.sleep(min(0.02 + (time.monotonic() - started) / 20, 2.0))
+
+    def download(self, id: str, out: str | os.PathLike[str]) -> None:
+        """Put all of a job's files in the folder `out`, or none."""
+        with ExitStack() as stack:
+            for name in reversed(self.job(id)["files"]):  # So that result.json appears last.
+                draft = stack.enter_context(staged(Path(out) / Path(name).name))
+                draft.write_bytes(self._request("GET", f"jobs/{id}/files/{name}").content)
+
+    def cancel(self, id: str) -> None:
+        """Cancel a job, or delete one that has ended."""
+        self._request("DELETE", f"jobs/{quote(id, safe='')}")
+
+    def models(self) -> list[dict[str, Any]]:
+        return self._request("GET", "models").json()
+
+    def search(self, dataset: str, name: str, **options: Any) -> dict[str, Any]:
+        """Queue a search on one of the gateway's datasets."""
+        body = {"dataset": dataset, "name": name, **options}
+        return self._request("POST", "searches", json=body).json()
+
+    def searches(self) -> list[dict[str, Any]]:
+        return self._request("GET", "searches").json()
+
+    def _request(
+        self, method: str, route: str, body: IO[bytes] | None = None, **options: Any
+    ) -> requests.Response:
+        deadline = time.monotonic() + PATIENCE_S
+        while True:
+            if body:
+                body.seek(0)
+            try:
+                answer = self._session.request(
+                    method, f"{self.url}/v1/{route}", data=body, timeout=TIMEOUT_S, **options
+                )
+            except requests.RequestException as error:
+                reason = type(error).__name__
+                raise UnavailableError(f"{self.url} does not answer ({reason}).") from None
+            if answer.ok:
+                return answer
+            pause = answer.headers.get("Retry-After", "")
+            if not pause.isdecimal() or time.monotonic() + int(pause) > deadline:
+                raise _error(answer)
+            time.sleep(int(pause))
+
+
+def _error(answer: requests.Response) -> SegwrightError:
+    status = answer.status_code
+    try:
+        message = answer.json()["message"]
+    except (ValueError, KeyError, TypeError):  # From a proxy, or from something else on that port.
+        return UnavailableError(f"The server answered {status}, and not as a gateway does.")
+    return ERRORS.get(status, InputError if status < 500 else SegwrightError)(message)
+
+
+@contextmanager
+def _form(inputs: Paths) -> Iterator[tuple[IO[bytes], str]]:
+    """A multipart form in a temporary file, and its media type. A folder goes as a zip."""
+    from segwright_shared.inputs import Input
+
+    boundary = uuid.uuid4().hex
+    with tempfile.TemporaryFile() as body:
+        for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+            each = Input.parse(given)
+            field, name = quote(each.channel or "file", safe=""), quote(each.path.name)
+            disposition = f"form-data; name*=UTF-8''{field}; filename*=UTF-8''{name}"
+            body.write(f"--{boundary}\r\nContent-Disposition: {disposition}\r\n\r\n".encode())
+            with _content(each.path) as content:
+                shutil.copyfileobj(content, body)
+            body.write(b"\r\n")
+        body.write(f"--{boundary}--\r\n".encode())
+        yield body, f"multipart/form-data; boundary={boundary}"
+
+
+def _content(path: Path) -> IO[bytes]:
+    try:
+        if not path.is_dir():
+            return path.open("rb")
+        content = tempfile.TemporaryFile()  # noqa: SIM115
+        with zipfile.ZipFile(content, "w", strict_timestamps=False) as archive:
+            for file in sorted(filter(Path.is_file, path.rglob("*"))):
+                archive.write(file, file.relative_to(path))
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
+    content.seek(0)
+    return content

@@ -1,0 +1,76 @@
+"""`segwright doctor`: what works on this machine, and what to fix."""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+
+from segwright.processes import gpus
+from segwright_gateway.health import Check, dependencies, run_checks
+from segwright_inference.runtime import CUDA, load_network, onnx_session
+from segwright_shared.errors import SegwrightError, UnavailableError
+from segwright_shared.extras import can_train
+from segwright_shared.locks import is_held
+from segwright_shared.models import Models
+from segwright_shared.settings import Settings
+from segwright_shared.workspace import Workspace
+
+SERVICES = {
+    "searcher": "segwright searcher",
+    "training-worker": "segwright worker --queue training",
+    "jobs-worker": "segwright worker --queue jobs",
+}
+
+
+def examine() -> list[Check]:
+    workspace = Workspace.from_settings()
+    models = Models(workspace)
+    checks = dependencies(workspace) | {"training": _training, "gpu": partial(_gpu, models)}
+    if Settings().broker_url:
+        checks |= {name: partial(_service, workspace, name) for name in SERVICES}
+    checks |= {f"model {name}": partial(_model, models, name) for name in models.names()}
+    return run_checks(checks)
+
+
+def _training() -> str:
+    if not can_train():
+        return "This install serves only. Its [train] extra adds training."
+    probe = [sys.executable, "-c", "import torch; print(torch.cuda.device_count())"]
+    answer = subprocess.run(probe, capture_output=True, text=True)
+    if answer.returncode:
+        raise SegwrightError(f"torch does not import. Reinstall it. {answer.stderr[-200:]}")
+    devices = int(answer.stdout)
+    if gpus() and not devices:
+        raise SegwrightError(
+            "torch cannot use the GPU. Install a CUDA build that suits the driver."
+        )
+    return f"torch trains on {f'{devices} GPU(s)' if devices else 'the CPU'}."
+
+
+def _gpu(models: Models) -> str:
+    if not gpus():
+        return "None found. With an NVIDIA GPU, check that nvidia-smi runs."
+    cards, _ = models.survey()
+    if cards and not Settings().triton_url:
+        session = onnx_session(models.get(cards[0].reference).onnx)
+        if CUDA not in session.get_providers():
+            raise SegwrightError(
+                "ONNX Runtime cannot use the GPU. Uninstall onnxruntime, then install Segwright's "
+                "[gpu] extra, with CUDA and cuDNN."
+            )
+    return f"{len(gpus())} found."
+
+
+def _service(workspace: Workspace, name: str) -> str:
+    if not is_held(workspace, name):
+        raise UnavailableError(f"None is running. Start `{SERVICES[name]}`.")
+    return "Running."
+
+
+def _model(models: Models, name: str) -> str:
+    model = models.get(name)
+    method = model.card.method
+    shape = (method.preprocessing.network_channels, *method.architecture.multiple)
+    load_network(model)(np.zeros(shape, np.float32))
+    return f"{model.card.reference} runs."
