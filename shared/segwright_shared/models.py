@@ -46,10 +46,6 @@ class PublishedModel:
     def onnx(self) -> Path:
         return self.folder / ONNX
 
-    @property
-    def triton_name(self) -> str:
-        return self.folder.name
-
 
 class Current(Record):
     """The version that a name points at."""

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+TRITON := .tools/bin/tritonserver
+
+.PHONY: install demo test test-slow test-full lint wheel-check bench
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".[dev]"
+	touch $@
+
+$(TRITON): tools/triton/install tools/triton/backend.py
+	PYTHON=$(PYTHON) tools/triton/install
+
+demo: install
+	$(BIN)/python -m segwright.demo $(if $(DATA),"$(DATA)")
+
+test: install
+	$(BIN)/python -m pytest -m "not slow" $(ARGS)
+
+test-slow: install $(TRITON)
+	$(BIN)/python -m pytest -m slow $(ARGS)
+
+test-full: test test-slow
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
+
+wheel-check: install
+	PYTHON=$(PYTHON) tools/check-wheel
+
+bench: install $(TRITON)
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,141 @@
+# docker compose up, then sign in with the token from: docker compose exec gateway cat /workspace/token
+# Without a GPU, add: -f docker-compose.yml -f deploy/compose.cpu.yml
+name: segwright
+
+x-hardened: &hardened
+  user: "10001:10001"
+  init: true
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-environment: &environment
+  SEGWRIGHT_HOME: /workspace
+  SEGWRIGHT_BROKER_URL: redis://redis:6379/0
+  SEGWRIGHT_BROKER_PASSWORD_FILE: /secrets/redis-password
+
+x-service: &service
+  <<: *hardened
+  environment: *environment
+  volumes:
+    - workspace:/workspace
+    - models:/workspace/models
+    - secrets:/secrets:ro
+  depends_on:
+    redis: {condition: service_healthy}
+
+x-segmenting: &segmenting
+  <<: *service
+  environment:
+    <<: *environment
+    SEGWRIGHT_TRITON_URL: triton:8001
+  volumes:
+    - workspace:/workspace
+    - models:/workspace/models
+    - secrets:/secrets:ro
+    - tensors:/dev/shm
+
+x-gpus: &gpus
+  resources:
+    reservations:
+      devices:
+        - {driver: nvidia, count: all, capabilities: [gpu]}
+
+x-often: &often
+  interval: 10s
+  timeout: 10s
+  start_period: 60s
+
+services:
+  setup:
+    <<: *hardened
+    build: {context: ., target: gateway}
+    command: [python, -m, segwright.deployment, secrets, /secrets]
+    restart: "no"
+    environment:
+      SEGWRIGHT_HOME: /workspace
+    volumes:
+      - workspace:/workspace
+      - models:/workspace/models
+      - secrets:/secrets
+
+  redis:
+    <<: *hardened
+    image: redis:7.2-alpine
+    command: [redis-server, /secrets/redis.conf, --bind, 0.0.0.0, --port, "6379"]
+    volumes:
+      - secrets:/secrets:ro
+    depends_on:
+      setup: {condition: service_completed_successfully}
+    healthcheck:
+      <<: *often
+      test: [CMD-SHELL, "REDISCLI_AUTH=$$(cat /secrets/redis-password) redis-cli -p 6379 ping | grep -q PONG"]
+
+  triton:
+    <<: *hardened
+    image: nvcr.io/nvidia/tritonserver:26.07-py3
+    command:
+      - tritonserver
+      - --model-repository=/workspace/models
+      - --model-control-mode=explicit
+      - --exit-on-error=false
+      - --strict-readiness=false
+      - --allow-client-shm=true
+      - --allow-metrics=false
+      - --grpc-address=0.0.0.0
+      - --grpc-port=8001
+      - --http-address=127.0.0.1
+      - --http-port=8002
+    volumes:
+      - models:/workspace/models:ro
+      - tensors:/dev/shm
+    depends_on:
+      setup: {condition: service_completed_successfully}
+    deploy: *gpus
+    healthcheck:
+      <<: *often
+      test: [CMD, curl, -fsS, "http://127.0.0.1:8002/v2/health/ready"]
+
+  # A running searcher or worker holds its lock, so taking the lock must fail.
+  searcher:
+    <<: *service
+    build: {context: ., target: searcher}
+    command: [segwright, searcher]
+    healthcheck:
+      <<: *often
+      test: [CMD-SHELL, "flock -n -E 9 /workspace/locks/searcher true; test $$? = 9"]
+
+  trainer:
+    <<: *service
+    build: {context: ., target: trainer}
+    command: [segwright, worker, --queue, training]
+    deploy: *gpus
+    healthcheck:
+      <<: *often
+      test: [CMD-SHELL, "flock -n -E 9 /workspace/locks/training-worker true; test $$? = 9"]
+
+  jobs:
+    <<: *segmenting
+    build: {context: ., target: jobs}
+    command: [segwright, worker, --queue, jobs]
+    healthcheck:
+      <<: *often
+      test: [CMD-SHELL, "flock -n -E 9 /workspace/locks/jobs-worker true; test $$? = 9"]
+
+  gateway:
+    <<: *segmenting
+    build: {context: ., target: gateway}
+    command: [segwright, serve, --host, 0.0.0.0, --port, "8000", --no-link]
+    ports:
+      - "${SEGWRIGHT_BIND:-127.0.0.1}:${SEGWRIGHT_PORT:-8000}:8000"
+    healthcheck:
+      <<: *often
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
+
+volumes:
+  workspace:
+  models:
+  secrets:
+  # The memory that Triton shares with its clients. Unlike an IPC namespace, it outlasts a restart.
+  tensors:
+    driver_opts: {type: tmpfs, device: tmpfs, o: "size=4g,uid=10001,gid=10001,mode=700"}
