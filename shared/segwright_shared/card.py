@@ -32,11 +32,16 @@ class Intensities(Model):
 
 
 class Channel(Model):
-    """An input image. CT has fixed `intensities`; any other image is measured on its own."""
+    """An input image. CT has fixed `intensities`; any other image is measured on its own.
+
+    In a DICOM study its series is found by `name` (cine, FLAIR, T1, T1c, T2). With `series_words`,
+    the series' description must hold one of them instead.
+    """
 
     name: str
     modality: Literal["MR", "CT"] | None = None
     intensities: Intensities | None = None
+    series_words: tuple[str, ...] = ()
 
 
 class Preprocessing(Model):
@@ -45,11 +50,13 @@ class Preprocessing(Model):
     With `thick_slices`, z is the acquisition's coarse axis; otherwise it runs from foot to head.
     A spacing of None keeps the image's own. The network also sees `context` slices on each side
     of a slice, and, with `high_pass_sigma` (in voxels), each channel minus its blur.
+    An image that is measured on its own loses `clip_percent` of its values at each end.
     """
 
     channels: tuple[Channel, ...]
     spacing_mm: tuple[float | None, float | None, float | None]
     thick_slices: bool
+    clip_percent: float = 0.5
     context: int = 0
     high_pass_sigma: tuple[float, float, float] | None = None
 
@@ -134,10 +141,11 @@ class Scores(Model):
     """The exported model's scores on the original grids. `cases` lists the worst first.
 
     No choice was made on `test` patients; `validation` patients guided the search and refinement.
+    `training` means that the model which was fine-tuned had already learnt from these patients.
     `source` names the model that was scored, where this one was refitted on everything.
     """
 
-    split: Literal["test", "validation"]
+    split: Literal["test", "validation", "training"]
     source: str | None = None
     patients: int
     dice: Estimate
@@ -147,7 +155,7 @@ class Scores(Model):
 
 
 class Provenance(Model):
-    """How a model was made."""
+    """How a model was made. `seen` has a digest of each image that it or a parent learnt from."""
 
     command: str
     dataset: str
@@ -158,6 +166,7 @@ class Provenance(Model):
     device: str
     search: str | None = None
     parent: str | None = None
+    seen: tuple[str, ...] = ()
 
 
 class ModelCard(Record):
@@ -171,6 +180,7 @@ class ModelCard(Record):
     scores: Scores
     training: Provenance
     notes: tuple[str, ...] = ()
+    terms: tuple[str, ...] = ()
     intended_use: str = "For research only. Not a medical device, and not for diagnosis."
 
     @property

@@ -1,0 +1,19 @@
+"""From logits (classes, z, y, x) to labels. The classes are the background and scored labels."""
+
+import numpy as np
+
+from segwright_shared.card import Method
+
+
+def decide(logits: np.ndarray, method: Method) -> np.ndarray:
+    """Each voxel's likeliest label, as the user's own value."""
+    best, mask = logits[0].copy(), np.zeros(logits.shape[1:], np.uint8)
+    for label, scores in zip(method.scored_labels, logits[1:], strict=True):
+        np.copyto(mask, label.value, casting="unsafe", where=scores > best)
+        np.maximum(best, scores, out=best)
+    return mask
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max(axis=0))
+    return np.divide(weights, weights.sum(axis=0), out=weights)

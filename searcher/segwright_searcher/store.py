@@ -1,0 +1,90 @@
+"""Searches in the workspace. Each is a piece of work, whose folder holds its trials' work."""
+
+import re
+import uuid
+from datetime import UTC, datetime
+
+from segwright_searcher.orders import Order, order_for
+from segwright_shared.attempts import Work
+from segwright_shared.errors import NotFoundError
+from segwright_shared.options import SearchRequest
+from segwright_shared.records import staged
+from segwright_shared.searches import Search
+from segwright_shared.trainings import Published
+from segwright_shared.workspace import Workspace
+
+ORDER, PROGRESS, TRIALS = "order.json", "search.json", "trials"
+INTERRUPTED = "interrupted; it resumes under a searcher, or when its command is run again"
+
+
+class Searches:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+
+    def submit(self, requests: list[SearchRequest]) -> list[Search]:
+        """Queue them all, or none if one is refused."""
+        orders = [order_for(request, self.workspace) for request in requests]
+        return [self._store(order) for order in orders]
+
+    def interrupted(self, request: SearchRequest) -> Search | None:
+        """An unfinished search for the same request, which nobody is running."""
+        waiting = (id for id in self.waiting() if self.order(id).request == request)
+        return next(map(self.get, waiting), None)
+
+    def waiting(self) -> list[str]:
+        """Oldest first."""
+        works = (Work(self.workspace.searches / id) for id in self._ids())
+        return [w.folder.name for w in works if not w.has_ended and w.state == "queued"]
+
+    def all(self) -> list[Search]:
+        """Newest first."""
+        return [self.get(id) for id in reversed(self._ids())]
+
+    def get(self, id: str) -> Search:
+        work = self.work(id)
+        status = work.state
+        search = Search.read(work.folder / PROGRESS).but(status=status, error=work.error)
+        if status == "running":
+            return search
+        if status == "queued":
+            return search.but(stage=INTERRUPTED, trials_running=0) if work.attempts else search
+        search = search.but(stage=status, seconds_left=0, trials_running=0)
+        if status != "done":
+            return search
+        published = work.result(Published)
+        return search.but(model=published.model, notes=[*search.notes, *published.notes])
+
+    def cancel(self, id: str) -> Search:
+        work = self.work(id)
+        work.cancel()
+        for folder in work.folder.glob(f"{TRIALS}/[!.]*"):
+            if not Work(folder).has_ended:
+                Work(folder).cancel()
+        return self.get(id)
+
+    def order(self, id: str) -> Order:
+        return Order.read(self.work(id).folder / ORDER)
+
+    def work(self, id: str) -> Work:
+        folder = self.workspace.searches / id
+        if not re.fullmatch(r"[0-9a-f-]{1,40}", id) or not folder.exists():
+            raise NotFoundError(f"There is no search {id[:80]!r}.")
+        return Work(folder)
+
+    def _ids(self) -> list[str]:
+        return sorted(folder.name for folder in self.workspace.searches.glob("[0-9]*"))
+
+    def _store(self, order: Order) -> Search:
+        now, request = datetime.now(UTC), order.request
+        search = Search(
+            id=f"{now:%Y%m%d-%H%M%S}-{now.microsecond:05x}{uuid.uuid4().hex[:3]}",
+            dataset=request.dataset,
+            name=request.name,
+            created=now,
+            budget_s=request.budget_s,
+            seconds_left=request.budget_s,
+        )
+        with staged(self.workspace.searches / search.id) as draft:
+            order.write(draft / ORDER)
+            search.write(draft / PROGRESS)
+        return search

@@ -1,0 +1,3 @@
+from segwright.cli import main
+
+main()

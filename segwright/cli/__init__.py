@@ -1,0 +1,28 @@
+"""The `segwright` command. Each command imports what it needs when it runs."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from segwright_shared.errors import InputError, SegwrightError
+from segwright_shared.failures import describe, is_disk_full
+
+app = typer.Typer(
+    help="Search for, train and serve segmentation networks for medical images.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in ("segment", "evaluate", "data", "training", "models", "services"):
+    app.add_typer(import_module(f"segwright.cli.{module}").app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="segwright")
+    except (SegwrightError, OSError, MemoryError) as error:
+        plain = isinstance(error, OSError) and not is_disk_full(error)
+        print(f"Error: {error if plain else describe(error)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,80 @@
+"""`dataset` and `convert`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from segwright.cli.printing import JsonFlag, show_json, show_table
+from segwright.cli.segment import SeriesOption
+from segwright_shared.errors import InputError
+
+if TYPE_CHECKING:
+    from segwright_shared.datasets import Dataset
+
+app = typer.Typer()
+datasets = typer.Typer(help="Register labelled scans.", no_args_is_help=True)
+app.add_typer(datasets, name="dataset")
+
+
+@datasets.command()
+def add(name: str, path: Path, json: JsonFlag = False) -> None:
+    """Check and copy a dataset: ACDC, WMH challenge, Decathlon, nnU-Net, or DICOM with SEGs."""
+    from segwright.training import add_dataset
+
+    dataset = add_dataset(name, path)
+    show_json(dataset) if json else _show([dataset])
+
+
+@datasets.command("list")
+def list_datasets(json: JsonFlag = False) -> None:
+    """List the registered datasets."""
+    from segwright_shared.datasets import Datasets
+    from segwright_shared.workspace import Workspace
+
+    found = Datasets(Workspace.from_settings()).all()
+    show_json(found) if json else _show(found)
+
+
+@datasets.command()
+def pack(name: str, out: Path) -> None:
+    """Write a dataset as one small .npz of 8-bit images, for `dataset add` on another machine."""
+    from segwright_shared.datasets import Datasets
+    from segwright_shared.datasets.pack import pack_dataset
+    from segwright_shared.workspace import Workspace
+
+    pack_dataset(Datasets(Workspace.from_settings()), name, out)
+
+
+@app.command()
+def convert(
+    source: Annotated[Path, typer.Argument(metavar="INPUT")],
+    out: Path,
+    series: SeriesOption = None,
+    json: JsonFlag = False,
+) -> None:
+    """Write a scan as NIfTI, as Segwright reads it. A cine becomes 4D."""
+    from segwright_shared.inputs import read_volume
+    from segwright_shared.nifti import write_nifti
+
+    if not out.name.lower().endswith((".nii", ".nii.gz")):
+        raise InputError(f"{out} must end in .nii.gz or .nii.")
+    volume = read_volume(source, series or ())
+    write_nifti(volume, out)
+    if json:
+        show_json({"shape": volume.data.shape, "spacing_mm": volume.spacing_mm.tolist()})
+
+
+def _show(found: "list[Dataset]") -> None:
+    rows = (
+        (
+            dataset.name,
+            dataset.layout,
+            len(dataset.cases),
+            len({case.patient for case in dataset.cases}),
+            ", ".join(channel.name for channel in dataset.channels),
+            ", ".join(f"{label.value} {label.name}" for label in dataset.labels),
+        )
+        for dataset in found
+    )
+    show_table(("dataset", "layout", "cases", "patients", "channels", "labels"), rows)

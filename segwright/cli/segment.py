@@ -1,0 +1,102 @@
+"""`segment`."""
+
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from segwright.cli.printing import JsonFlag, show_json, show_table
+from segwright_shared.errors import InputError
+
+app = typer.Typer()
+
+SeriesOption = Annotated[
+    list[str] | None, typer.Option(help="Use this DICOM series, by number or UID. Repeatable.")
+]
+
+
+@app.command()
+def segment(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            help="NIfTI, DICOM, folders or zips of one study; FLAIR=PATH names a channel."
+        ),
+    ],
+    model: Annotated[str, typer.Option(help="NAME or NAME:VERSION.")],
+    out: Annotated[Path, typer.Option(help="The folder for the results.")],
+    formats: Annotated[
+        str,
+        typer.Option(
+            "--format", help="Any of nifti,seg,seg-all-phases,sr,capture,png,probabilities."
+        ),
+    ] = "nifti",
+    crf: Annotated[bool | None, typer.Option(help="Override the model's choice.")] = None,
+    series: SeriesOption = None,
+    each: Annotated[
+        bool,
+        typer.Option("--each", help="Each input is a study, with a folder of its own in --out."),
+    ] = False,
+    server: Annotated[
+        str | None, typer.Option(help="Send it to this gateway, with SEGWRIGHT_TOKEN.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Segment a study, and write its mask and result.json."""
+    options: dict[str, Any] = {
+        "model": model,
+        "formats": formats.lower().replace(",", " ").split(),
+        "crf": crf,
+        "series": [one for given in series or () for one in given.replace(",", " ").split()],
+    }
+
+    def run(study: list[str], folder: Path) -> dict[str, Any]:
+        import segwright
+
+        if server:
+            result = segwright.Client(server).segment(study, out=folder, **options)
+        else:
+            result = segwright.segment(study, out=folder, **options).result.model_dump(mode="json")
+        for warning in result["warnings"]:
+            print(f"Warning: {warning['message']}", file=sys.stderr)
+        if not json:
+            _show(result, folder)
+        return result
+
+    outcome, refusals = _run_each(run, inputs, out) if each else (run(inputs, out), [])
+    if json:
+        show_json(outcome)
+    if refusals:
+        raise InputError("\n  ".join([f"{len(refusals)} of {len(inputs)} refused:", *refusals]))
+
+
+def _run_each(
+    run: Callable[[list[str], Path], dict[str, Any]], inputs: list[str], out: Path
+) -> tuple[dict[str, Any], list[str]]:
+    """The results by name, and the refusals. One bad study does not stop the others."""
+    names = [
+        re.sub(r"(?i)(?<=.)\.(nii|nii\.gz|zip|dcm)$", "", Path(i).resolve().name) for i in inputs
+    ]
+    if len({name.lower() for name in names}) < len(names):
+        raise InputError("Two inputs have the same name, so their results would share a folder.")
+    results, refusals = {}, []
+    for given, name in zip(inputs, names, strict=True):
+        try:
+            results[name] = run([given], out / name)
+        except InputError as error:
+            refusals.append(f"{given}: {error}")
+    return results, refusals
+
+
+def _show(result: dict[str, Any], folder: Path) -> None:
+    measured = result.get("cardiac") or {
+        f"{name}_ml": ml for name, ml in (result["volumes_ml"] or {}).items()
+    }
+    measured = measured | {f"lesion_{k}": v for k, v in (result.get("lesions") or {}).items()}
+    rows = [(k, round(v, 1) if isinstance(v, float) else v) for k, v in measured.items()]
+    show_table(
+        (result["model"], str(folder)), [r for r in rows if not isinstance(r[1], str | dict)]
+    )

@@ -1,0 +1,146 @@
+"""`search`, `train` and `searches`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from segwright.cli.printing import JsonFlag, show_json, show_table
+
+if TYPE_CHECKING:
+    from segwright_searcher.store import Searches
+    from segwright_shared.searches import Search
+
+app = typer.Typer()
+searches = typer.Typer(help="List searches and trainings; report on or cancel one.")
+
+
+@app.command("search", help="Search for a small, accurate network; train it and publish it.")
+@app.command("train", help="Train the starting network, or tune a model, and publish it.")
+def search_or_train(
+    context: typer.Context,
+    dataset: str,
+    name: Annotated[str, typer.Option(help="The name to publish the model under.")],
+    budget: Annotated[
+        str | None, typer.Option(help="Wall time of the whole command.  [default: 30m]")
+    ] = None,
+    network: Annotated[
+        Literal["dense", "mdgru"] | None, typer.Option(help="[default: dense]")
+    ] = None,
+    preset: Annotated[
+        Literal["default", "paper"], typer.Option(help="Our recipe, or the paper's.")
+    ] = "default",
+    config: Annotated[Path | None, typer.Option(help="Further settings, in YAML.")] = None,
+    seed: int = 0,
+    fold: Annotated[int, typer.Option(help="Which fifth of the patients to score on.")] = 0,
+    base: Annotated[str | None, typer.Option("--from", help="Start from this model.")] = None,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Train --from's model on all patients; keep its scores.")
+    ] = False,
+    max_latency: Annotated[
+        str | None, typer.Option(help="Search for the best network within this time a case.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    from segwright.training import search
+    from segwright_shared.models import Models
+
+    with _progress_bar() as watch:
+        done = search(
+            dataset,
+            name,
+            config=config,
+            watch=watch,
+            search=context.info_name == "search",
+            budget=budget,
+            network=network,
+            preset=preset,
+            seed=seed,
+            fold=fold,
+            base=base,
+            refit=refit,
+            max_latency=max_latency,
+        )
+    scores = Models(_searches().workspace).get(done.model or name).card.scores
+    if json:
+        return show_json(done.model_dump() | {"scores": scores})
+    dice = scores.dice
+    print(
+        f"{done.model}: Dice {dice.mean:.3f} ({dice.low:.3f} to {dice.high:.3f}) "
+        f"on {scores.patients} {scores.split} patient(s)."
+    )
+    print(*done.notes, sep="\n", end="\n" if done.notes else "")
+    if done.iterations:
+        print(f"Report: {_write_report(done, _searches().work(done.id).folder / 'report.html')}")
+    return None
+
+
+app.add_typer(searches, name="searches")
+
+
+@searches.callback(invoke_without_command=True)
+def list_searches(context: typer.Context, json: JsonFlag = False) -> None:
+    if context.invoked_subcommand:
+        return
+    found = _searches().all()
+    headers = ("id", "dataset", "status", "iterations", "trials", "model", "error")
+    rows = (
+        (s.id, s.dataset, s.status, s.iterations_done, s.trials_done, s.model, s.error)
+        for s in found
+    )
+    show_json(found) if json else show_table(headers, rows)
+
+
+@searches.command()
+def report(id: str, out: Path = Path("report.html")) -> None:
+    """Write a search's report as one HTML file."""
+    print(_write_report(_searches().get(id), out))
+
+
+@searches.command()
+def cancel(id: str) -> None:
+    """Stop a search and its trials."""
+    print(_searches().cancel(id).status)
+
+
+def _searches() -> "Searches":
+    from segwright_searcher.store import Searches
+    from segwright_shared.workspace import Workspace
+
+    return Searches(Workspace.from_settings())
+
+
+def _write_report(search: "Search", path: Path) -> Path:
+    from segwright_gateway.console.report import search_report
+
+    from segwright_shared.records import staged
+
+    with staged(path) as draft:
+        draft.write_text(search_report(search), encoding="utf-8")
+    return path
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[["Search"], None]]:
+    """A bar of the budget on a terminal; elsewhere, a line for each stage."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task, seen = bar.add_task("starting"), set()
+
+        def watch(search: "Search") -> None:
+            spent_s = search.budget_s - search.seconds_left
+            bar.update(task, description=search.stage, total=search.budget_s, completed=spent_s)
+            if bar.disable and search.trials_running and search.stage not in seen:
+                seen.add(search.stage)
+                print(f"{spent_s:5.0f} s  {search.stage}", file=sys.stderr)
+
+        yield watch

@@ -1,0 +1,75 @@
+"""Registered datasets. Each holds its own copy of the scans, and never changes."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from segwright_shared.card import Channel, Label
+from segwright_shared.errors import NotFoundError
+from segwright_shared.records import Model, Record
+from segwright_shared.volume import Study, Volume
+from segwright_shared.workspace import Workspace, checked_name
+
+RECORD = "dataset.json"
+
+
+def case_file(case_id: str) -> str:
+    return f"cases/{hashlib.sha256(case_id.encode()).hexdigest()[:16]}.npz"
+
+
+class Case(Model):
+    """One labelled volume. Sizes are (z, y, x); `extent_mm` is that of the labels' box."""
+
+    id: str
+    patient: str
+    digest: str
+    shape: tuple[int, int, int]
+    spacing_mm: tuple[float, float, float]
+    extent_mm: tuple[float, float, float]
+    labelled_ml: float
+
+
+class Dataset(Record):
+    """`sided` says that two labels differ only by side, so that mirroring would swap them."""
+
+    name: str
+    layout: str
+    digest: str
+    channels: tuple[Channel, ...]
+    labels: tuple[Label, ...]
+    cases: tuple[Case, ...]
+    thick_slices: bool
+    sided: bool
+    counts_lesions: bool = False
+    terms: str | None = None
+
+
+class Datasets:
+    def __init__(self, workspace: Workspace) -> None:
+        self.root = workspace.datasets
+        self.cache = workspace.root / "cache"
+
+    def folder(self, name: str) -> Path:
+        return self.root / checked_name(name)
+
+    def names(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob(f"[!.]*/{RECORD}"))
+
+    def all(self) -> list[Dataset]:
+        return [self.get(name) for name in self.names()]
+
+    def get(self, name: str) -> Dataset:
+        if name not in (names := self.names()):
+            raise NotFoundError(
+                f"There is no dataset {name[:80]!r}. Datasets: {', '.join(names) or 'none'}. "
+                "Register one with `segwright dataset add NAME PATH`."
+            )
+        return Dataset.read(self.folder(name) / RECORD)
+
+    def read_case(self, dataset: Dataset, case: Case) -> tuple[Study, Volume]:
+        """A case's images and its mask, on their original grid."""
+        with np.load(self.folder(dataset.name) / case_file(case.id)) as stored:
+            affine = stored["affine"]
+            study = Study([Volume(image, affine) for image in stored["images"]])
+            return study, Volume(stored["mask"], affine)

@@ -1,0 +1,76 @@
+"""From a file's axis order to the network's (z, y, x), and back."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from segwright_shared.errors import InputError
+from segwright_shared.volume import Volume
+
+THICK_RATIO = 1.9
+"""Slices are thick when they lie at least this many pixels apart."""
+
+
+def has_thick_slices(spacing_mm: np.ndarray) -> bool:
+    _, middle, coarse = np.sort(spacing_mm)
+    return bool(coarse >= THICK_RATIO * middle)
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """Which of a file's axes become z, y and x, and which of those are reversed."""
+
+    axes: tuple[int, ...]
+    reversed_axes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, volume: Volume, thick_slices: bool) -> Self:
+        """The same voxels give the same array, in whichever of the 48 orders they were saved.
+
+        Axes point as nearly as they can to the head, the front and the right. With
+        `thick_slices`, the coarse axis is z however it lies, since acquired planes are oblique.
+        """
+        spacing_mm = volume.spacing_mm
+        directions = np.round((volume.affine[:3, :3] / spacing_mm).T[:, ::-1], 4)
+        signs = np.sign(directions[range(3), np.abs(directions).argmax(axis=1)])
+        directions *= signs[:, None]
+        # Sorted by direction, so that a tie does not fall to the file's order.
+        orders = list(itertools.permutations(sorted(range(3), key=lambda a: tuple(directions[a]))))
+        if thick_slices and has_thick_slices(spacing_mm):
+            orders = [order for order in orders if order[0] == spacing_mm.argmax()]
+        axes = max(orders, key=lambda order: np.abs(directions[list(order)]).trace())
+        return cls(axes, tuple(place - 3 for place, axis in enumerate(axes) if signs[axis] < 0))
+
+    def to_network(self, array: np.ndarray) -> np.ndarray:
+        """A view of (..., i, j, k) as (..., z, y, x)."""
+        moved = np.moveaxis(array, [axis - 3 for axis in self.axes], (-3, -2, -1))
+        return np.flip(moved, self.reversed_axes)
+
+    def to_file(self, array: np.ndarray) -> np.ndarray:
+        """A view of (..., z, y, x) as (..., i, j, k)."""
+        flipped = np.flip(array, self.reversed_axes)
+        return np.moveaxis(flipped, (-3, -2, -1), [axis - 3 for axis in self.axes])
+
+
+def reordered_like(volume: Volume, grid: Volume) -> Volume:
+    """`volume` in the axis order of `grid`. Their voxels must lie in the same places."""
+    to_volume = np.linalg.inv(volume.affine) @ grid.affine
+    axes = np.abs(to_volume[:3, :3]).argmax(axis=0)
+    if sorted(axes) == [0, 1, 2]:
+        backwards = to_volume[axes, range(3)] < 0
+        last = np.array(grid.shape) - 1
+        corners = np.array(list(itertools.product((0, 1), repeat=3))) * np.maximum(last, 1)
+        found = (corners @ to_volume[:3, :3].T + to_volume[:3, 3])[:, axes]
+        aligned = np.allclose(found, np.where(backwards, last - corners, corners), atol=0.02)
+        data = np.flip(np.moveaxis(volume.data, axes, range(3)), tuple(np.flatnonzero(backwards)))
+        if aligned and data.shape[:3] == grid.shape:
+            return Volume(data, grid.affine, grid.header)
+    raise InputError(f"it lies on the grid {_describe(volume)}, not on {_describe(grid)}")
+
+
+def _describe(volume: Volume) -> str:
+    shape = " x ".join(map(str, volume.shape))
+    steps, origin = (np.round(a, 3) + 0.0 for a in (volume.affine[:3, :3].T, volume.affine[:3, 3]))
+    return f"[{shape} voxels, first at {origin.tolist()} mm, steps {steps.tolist()} mm]"

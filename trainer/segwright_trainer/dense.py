@@ -1,0 +1,132 @@
+"""The dense encoder-decoder, built from its spec."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from segwright_shared.architecture import Dense, Wiring
+
+
+class Swish(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.beta = nn.Parameter(torch.ones(()))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * torch.sigmoid(self.beta * x)
+
+
+def convolution(wiring: Wiring, bias: bool) -> nn.Conv2d | nn.Conv3d:
+    kind = nn.Conv2d if len(wiring.layer.kernel) == 2 else nn.Conv3d
+    inputs, kernel = sum(wiring.sources.values()), wiring.layer.kernel
+    padding = tuple(size // 2 for size in kernel)
+    return kind(inputs, wiring.layer.filters, kernel, padding=padding, bias=bias)  # type: ignore[arg-type]
+
+
+class DenseLayer(nn.Module):
+    def __init__(self, wiring: Wiring, architecture: Dense) -> None:
+        super().__init__()
+        norm = nn.BatchNorm2d if architecture.dimensions == 2 else nn.BatchNorm3d
+        self.convolution = convolution(wiring, bias=False)
+        self.norm = norm(wiring.layer.filters)
+        self.activation = Swish() if architecture.activation == "swish" else nn.ReLU(inplace=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.activation(self.norm(self.convolution(x)))
+
+
+class DenseNetwork(nn.Module):
+    """Takes (samples, channels, z, y, x) to logits. A 2D network treats each slice alone."""
+
+    def __init__(self, architecture: Dense, channels: int, classes: int) -> None:
+        super().__init__()
+        self.architecture = architecture
+        *self.wirings, self.head_wiring = architecture.wiring(channels, classes)
+        self.layers = nn.ModuleDict({w.name: DenseLayer(w, architecture) for w in self.wirings})
+        self.head = convolution(self.head_wiring, bias=True)
+        self.flat = architecture.dimensions == 2
+        self.layout = torch.channels_last if self.flat else torch.channels_last_3d
+        self.to(memory_format=self.layout)  # type: ignore[call-overload]
+
+    def forward(self, image: Tensor) -> Tensor:
+        x = image.transpose(1, 2).flatten(0, 1) if self.flat else image
+        features = {("image", 0): x.contiguous(memory_format=self.layout)}
+        made_at = {"image": 0}
+        for name, _, level, sources in self.wirings:
+            for source in sources:
+                if (source, level) not in features:
+                    made = features[source, made_at[source]]
+                    features[source, level] = self._resized(made, made_at[source], level)
+            inputs = [features[source, level] for source in sources]
+            x = self.layers[name](torch.cat(inputs, 1) if len(inputs) > 1 else inputs[0])
+            features[name, level], made_at[name] = x, level
+        logits = self.head(x)
+        if self.flat:
+            return logits.reshape(image.shape[0], -1, *logits.shape[1:]).transpose(1, 2)
+        return logits
+
+    def _resized(self, x: Tensor, level: int, new_level: int) -> Tensor:
+        if new_level < level:
+            # Trilinear upsampling has no fast kernel on a CPU, in torch or in ONNX Runtime.
+            mode = "bilinear" if self.flat else "nearest"
+            return functional.interpolate(x, scale_factor=2.0, mode=mode)
+        if self.architecture.poolings[level] == "max":
+            return (functional.max_pool2d if self.flat else functional.max_pool3d)(x, 2)
+        return (functional.avg_pool2d if self.flat else functional.avg_pool3d)(x, 2)
+
+    @torch.no_grad()
+    def inherit(self, parent: Self) -> None:
+        """Take a parent's weights. A narrower layer keeps the filters that matter most to their
+        readers; a new filter starts unread, so that growing changes nothing at first."""
+        if parent.architecture == self.architecture:
+            self.load_state_dict(parent.state_dict())
+            return
+        old = {wiring.name: wiring for wiring in (*parent.wirings, parent.head_wiring)}
+        ranks = parent._filter_ranks()
+        for wiring in (*self.wirings, self.head_wiring):
+            if wiring.name not in old:
+                continue
+            rows = ranks[wiring.name][: wiring.layer.filters].sort().values
+            before = parent._filters(old[wiring.name])
+            for source, weight in self._filters(wiring).items():
+                weight[: len(rows)] = 0
+                if source in before:
+                    columns = ranks[source][: weight.shape[1]].sort().values
+                    weight[: len(rows), : len(columns)] = before[source][rows][:, columns]
+            if wiring.name != "head":
+                norm = parent.layers[wiring.name].get_submodule("norm").state_dict()
+                for key, value in (
+                    self.layers[wiring.name].get_submodule("norm").state_dict().items()
+                ):
+                    if value.ndim:
+                        value[: len(rows)] = norm[key][rows]
+        self.get_parameter("head.bias").copy_(parent.get_parameter("head.bias"))
+
+    def _filters(self, wiring: Wiring) -> dict[str, Tensor]:
+        """Views of a layer's weights, one for each source that it reads."""
+        path = "head" if wiring.name == "head" else f"layers.{wiring.name}.convolution"
+        parts = self.get_parameter(f"{path}.weight").split(list(wiring.sources.values()), dim=1)
+        return dict(zip(wiring.sources, parts, strict=True))
+
+    def _filter_ranks(self) -> dict[str, Tensor]:
+        """Each layer's filters, from the one that its readers lean on most."""
+        read: dict[str, Tensor] = {}
+        for wiring in (*self.wirings, self.head_wiring):
+            for source, weight in self._filters(wiring).items():
+                read[source] = read.get(source, 0) + weight.transpose(0, 1).flatten(1).square().sum(
+                    1
+                )
+        ranks = {
+            "image": torch.arange(len(read["image"])),
+            "head": torch.arange(self.head.out_channels),
+        }
+        for name in self.layers:
+            scale, shift = (
+                self.get_parameter(f"layers.{name}.norm.{key}") for key in ("weight", "bias")
+            )
+            ranks[name] = (read[name].sqrt() * (scale.abs() + shift).clamp(min=0)).argsort(
+                descending=True
+            )
+        return ranks

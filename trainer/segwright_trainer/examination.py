@@ -1,0 +1,115 @@
+"""Judge a trained network: choose on the validation patients, then score on the test patients."""
+
+import math
+import time
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from segwright_inference.outputs.drawing import draw_slice
+
+from segwright_inference.runtime import Network, onnx_network
+from segwright_shared.card import Method, ModelCard, Scores
+from segwright_shared.datasets import Case
+from segwright_shared.errors import SegwrightError
+from segwright_shared.models import Models, PublishedModel
+from segwright_shared.orientation import Orientation
+from segwright_shared.volume import Study, Volume
+from segwright_trainer.refining import choose_method
+from segwright_trainer.scoring import Scored, predicted, score_case, summarise
+from segwright_trainer.session import Session
+from segwright_trainer.trial import served_seconds
+
+PICTURES = 3
+CHOOSING_PASSES = 3.5
+"""Choosing the refinement costs about this many passes over its cases."""
+MOST_CHOOSING_CASES = 20
+SLOW_MACS_PER_S = 2e10
+
+
+class Examination:
+    def __init__(self, session: Session, base: ModelCard | None) -> None:
+        self.session = session
+        self.choosing = session.split.validation[:MOST_CHOOSING_CASES]
+        self.cases = session.split.test or session.split.validation
+        self.split: Literal["test", "validation", "training"]
+        self.split = "test" if session.split.test else "validation"
+        seen = set(base.training.seen if base else ())
+        known = {case.patient for case in self.cases if case.digest in seen}
+        if unseen := [case for case in self.cases if case.patient not in known]:
+            self.cases = unseen
+        else:
+            self.split = "training"
+        self.passes = len(self.cases) + CHOOSING_PASSES * len(self.choosing)
+
+    def expected_s(self, budget_s: float) -> float:
+        """The time to leave for `run` and publishing, from timing one case if that is quick."""
+        session, method = self.session, self.session.method
+        if not self.cases:
+            return 3
+        channels = method.preprocessing.network_channels
+        voxels = np.median([math.prod(case.shape) for case in self.cases])
+        case_s = voxels * method.architecture.macs_per_voxel(channels, method.classes)
+        case_s /= SLOW_MACS_PER_S
+        if case_s < budget_s / 20:
+            case_s = served_seconds(session)
+        return 3 + 1.1 * case_s * self.passes
+
+    def run(self, network: Network, files: Path, budget_s: float) -> tuple[Method, Scores]:
+        """The method as it will be served, and its scores. The worst cases are drawn to `files`."""
+        session = self.session
+        deadline = time.monotonic() + 2 * budget_s
+
+        def has_time() -> bool:
+            session.work.check_cancelled()
+            return time.monotonic() < deadline
+
+        cases = [self._read(case) for case in self.choosing]
+        method = choose_method(session.method, network, session.dataset, cases, has_time)
+        scored = self._score(method, network)
+        (files / "cases").mkdir()
+        for rank, worst in enumerate(sorted(scored, key=lambda s: s.mean_dice)[:PICTURES]):
+            self._draw(worst.case, method, network, files / "cases" / f"{rank}.png")
+        return method, summarise(scored, method, self.split)
+
+    def objection_to(self, model: PublishedModel, models: Models) -> str | None:
+        """Why a new version should not take over its name: the current one does better."""
+        new = model.card
+        try:
+            current = models.get(new.name)
+        except SegwrightError:
+            return None
+        old = current.card
+        if old.version == new.version or (not self.cases and old.reference == new.training.parent):
+            return None
+        keeps = f"{old.reference} keeps the name. To use {new.reference} instead, run "
+        keeps += f"`segwright models promote {new.reference}`."
+        if _task(old.method) != _task(new.method):
+            return f"This version has other channels or labels, so {keeps}"
+        old_dice = old.scores.dice.mean
+        if self.cases:
+            scored = self._score(old.method, onnx_network(current.onnx))
+            old_dice = summarise(scored, old.method, self.split).dice.mean
+        if old_dice <= new.scores.dice.mean:
+            return None
+        return f"Its Dice is {new.scores.dice.mean:.3f} against {old_dice:.3f}, so {keeps}"
+
+    def _read(self, case: Case) -> tuple[Study, Volume]:
+        self.session.work.check_cancelled()
+        return self.session.datasets.read_case(self.session.dataset, case)
+
+    def _score(self, method: Method, network: Network) -> list[Scored]:
+        return [score_case(case, *self._read(case), method, network)[0] for case in self.cases]
+
+    def _draw(self, case: Case, method: Method, network: Network, path: Path) -> None:
+        """The slice with the most wrong voxels."""
+        study, truth = self._read(case)
+        mask = predicted(study, truth, method, network)
+        axis = Orientation.of(truth, method.preprocessing.thick_slices).axes[0]
+        wrong = np.moveaxis(mask.data != truth.data, axis, 0).sum(axis=(1, 2))
+        draw_slice(study.channels[0], mask, method.scored_labels, int(wrong.argmax())).save(path)
+
+
+def _task(method: Method) -> tuple[int, list[tuple[int, str]]]:
+    labels = [(label.value, label.name) for label in method.scored_labels]
+    return len(method.preprocessing.channels), labels
