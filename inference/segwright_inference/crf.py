@@ -40,7 +40,8 @@ def refine(
         return refined
     unary = np.maximum(probabilities[:, *box], FLOOR)
     if settings.appearance_weight:
-        refined[:, *box] = _with_appearance(unary, spacing_mm, settings, image[..., *box])
+        z, y, x = box
+        refined[:, *box] = _with_appearance(unary, spacing_mm, settings, image[..., z, y, x])
     else:
         kernels = _kernels(contested.shape, box, settings.sigma_mm / spacing_mm)
         refined[:, *box] = _mean_field(unary, kernels, settings)

@@ -38,12 +38,13 @@ def predict(
 
 
 def _cut(image: np.ndarray, tiles: Sequence[Tile]) -> np.ndarray:
-    part = image[..., *(tile.in_image for tile in tiles)]
-    size = tuple(tile.size for tile in tiles)
+    z, y, x = tiles
+    part = image[..., z.in_image, y.in_image, x.in_image]
+    size = (z.size, y.size, x.size)
     if part.shape[-3:] == size:
         return np.ascontiguousarray(part, np.float32).reshape(-1, *size)
     patch = np.zeros(image.shape[:-3] + size, np.float32)
-    patch[..., *(tile.in_patch for tile in tiles)] = part
+    patch[..., z.in_patch, y.in_patch, x.in_patch] = part
     return patch.reshape(-1, *size)
 
 
