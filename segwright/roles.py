@@ -27,7 +27,7 @@ def trainer(workspace: Workspace, device: str, mode: str) -> None:
     while mode == "on-demand" and not broker(workspace).waiting(TRAINING):
         time.sleep(0.5)
     with nullcontext() if mode == "own" else lock(workspace, f"device-{device}"):
-        _work(workspace, TRAINING, "segwright_trainer.tasks")
+        run_worker(workspace, TRAINING, "segwright_trainer.tasks")
 
 
 def gateway(workspace: Workspace, listener: str) -> None:
@@ -37,7 +37,7 @@ def gateway(workspace: Workspace, listener: str) -> None:
 
 
 def jobs(workspace: Workspace) -> None:
-    _work(workspace, "jobs", "segwright_gateway.tasks")
+    run_worker(workspace, "jobs", "segwright_gateway.tasks")
 
 
 def searcher(workspace: Workspace) -> None:
@@ -46,7 +46,7 @@ def searcher(workspace: Workspace) -> None:
     run(workspace)
 
 
-def _work(workspace: Workspace, queue: str, tasks: str) -> None:
+def run_worker(workspace: Workspace, queue: str, tasks: str) -> None:
     """The solo pool runs tasks in this process: datasets stay loaded, and CUDA is never forked."""
     from celery.signals import setup_logging
 

@@ -62,7 +62,7 @@ class Jobs:
         """
         folder = self.root / checked_name(id or uuid.uuid4().hex[:16])
         pinned = Models(self.workspace).get(order.model).card.reference
-        order = order.model_copy(update={"model": pinned})
+        order = order.but(model=pinned)
         request = JobRequest(order=order, owner=owner, origin=origin, created=datetime.now(UTC))
         self.root.mkdir(mode=0o700, exist_ok=True)
         try:

@@ -6,10 +6,12 @@ Werkzeug's decoder insists on a Content-Disposition, which DICOMweb's parts do n
 from collections.abc import Iterator
 from email.message import Message
 from email.parser import BytesHeaderParser
+from itertools import accumulate, chain
 
 from segwright_shared.errors import InputError
 
 MAX_HEADER_BYTES = 16_384
+MAX_ASIDE_BYTES = 256
 
 
 def events(chunks: Iterator[bytes], boundary: str) -> Iterator[Message | bytes]:
@@ -18,8 +20,7 @@ def events(chunks: Iterator[bytes], boundary: str) -> Iterator[Message | bytes]:
         raise InputError("The multipart Content-Type names no boundary.")
     body = _Body(chunks)
     delimiter = b"\r\n--" + boundary.encode("latin-1", "replace")
-    for _preamble in body.until(delimiter):
-        pass
+    _skip(body.until(delimiter))
     while not body.starts_with(b"--"):
         head = b""
         for piece in body.until(b"\r\n\r\n"):
@@ -30,8 +31,13 @@ def events(chunks: Iterator[bytes], boundary: str) -> Iterator[Message | bytes]:
             raise InputError("The multipart body has a damaged boundary.")
         yield BytesHeaderParser().parsebytes(headers)
         yield from body.until(delimiter)
-    for _epilogue in chunks:
-        pass
+    _skip(chain([body.buffer[body.start :]], chunks))
+
+
+def _skip(pieces: Iterator[bytes]) -> None:
+    """A line of text may stand before or after the parts. More than that is a lost file."""
+    if any(size > MAX_ASIDE_BYTES for size in accumulate(map(len, pieces))):
+        raise InputError("The multipart body has data outside its parts. Check its boundary.")
 
 
 class _Body:

@@ -9,6 +9,7 @@ from segwright_gateway.uploads import Upload
 from segwright_inference.outputs import write_outputs
 from segwright_inference.pipeline import segment_files
 from segwright_inference.result import Result
+from segwright_shared.contrasts import contrast_named
 from segwright_shared.errors import InputError
 from segwright_shared.inputs import Input
 from segwright_shared.models import Models
@@ -46,7 +47,7 @@ class Order(Model):
             crf=self.crf,
             probabilities="probabilities" in self.formats,
         )
-        is_dicom = segmentation.study.channels[0].header is None
+        is_dicom = segmentation.study.channels[0].source is not None
         out.mkdir()
         usual = USUAL_DICOM_FORMATS if is_dicom else USUAL_FORMATS
         return write_outputs(segmentation, out, self.formats or usual)
@@ -82,11 +83,22 @@ def _channel(upload: Upload, fields: int, channels: Sequence[str]) -> str | None
 
 
 def _move(upload: Upload, folder: str, channels: Sequence[str]) -> str:
-    """Of the caller's file name, only the words that can tell a channel are kept."""
-    words = re.split(r"[^a-z0-9]+", (upload.filename or "").rpartition("/")[2].casefold())
-    telling = {*map(str.casefold, channels), *(f"{number:04}" for number in range(len(channels)))}
-    name = "_".join([upload.path.name, *dict.fromkeys(word for word in words if word in telling)])
+    name = "_".join([upload.path.name, *_telling_words(upload.filename or "", channels)])
     target = upload.path.parent / folder / name
     target.parent.mkdir(exist_ok=True)
     upload.path.rename(target)
     return name
+
+
+def _telling_words(filename: str, channels: Sequence[str]) -> list[str]:
+    """All that is kept of a caller's file name: what could say which channel the file is."""
+    stem = re.sub(r"\.nii(\.gz)?$", "", filename.rpartition("/")[2][-255:].casefold())
+    if contrast := contrast_named(stem):
+        return [contrast.replace("T1c", "T1-c")]
+    names = [re.sub(r"[^\w.+ -]", "", channel.casefold()) for channel in channels]
+    words = [
+        name for name in names if re.search(rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", stem)
+    ]
+    return words + [
+        f"{index:04}" for index in range(len(channels)) if stem.endswith(f"_{index:04}")
+    ]

@@ -41,7 +41,7 @@ def check_runtime() -> str:
 
 def onnx_network(path: Path) -> Network:
     session = onnx_session(path)
-    return _finite(lambda image: session.run([OUTPUT], {INPUT: image})[0])
+    return lambda image: session.run([OUTPUT], {INPUT: image})[0]
 
 
 def onnx_session(path: Path) -> "InferenceSession":
@@ -85,21 +85,7 @@ def _load(path: Path, written_ns: int, classes: int, triton_url: str | None) -> 
         return onnx_network(path)
     from segwright_inference.triton import TritonNetwork
 
-    return _finite(TritonNetwork(triton_url, path, classes))
-
-
-def _finite(network: Network) -> Network:
-    """The arg max of NaN is the background, which would pass for an empty mask."""
-
-    def run(image: np.ndarray) -> np.ndarray:
-        logits = network(np.ascontiguousarray(image, dtype=np.float32))
-        if not np.isfinite(logits).all():
-            raise SegwrightError(
-                "The network gave values that are not finite, so there is no mask."
-            )
-        return logits
-
-    return run
+    return TritonNetwork(triton_url, path, classes)
 
 
 def _has_nvidia_driver() -> bool:

@@ -1,5 +1,6 @@
 """A network served by Triton, over gRPC, with its tensors in shared memory where that works."""
 
+import atexit
 import math
 import threading
 from contextlib import suppress
@@ -108,3 +109,6 @@ def _connection(url: str) -> tuple[grpc.InferenceServerClient, Regions]:
 
 def _client(url: str) -> grpc.InferenceServerClient:
     return grpc.InferenceServerClient(url.rpartition("://")[2].rstrip("/"), channel_args=CHANNEL)
+
+
+atexit.register(_connection.cache_clear)  # A client that outlives gRPC's modules fails to close.

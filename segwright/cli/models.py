@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import typer
+
 from segwright.cli.printing import JsonFlag, show_json, show_table
 
 if TYPE_CHECKING:

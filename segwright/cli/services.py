@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
 from segwright.cli.printing import JsonFlag, show_json, show_table
 
 if TYPE_CHECKING:

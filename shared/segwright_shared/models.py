@@ -122,7 +122,7 @@ class Models:
         while True:
             version = max(self._versions(checked_name(card.name)), default=0) + 1
             folder = self._folder(card.name, version)
-            card = card.model_copy(update={"version": version})
+            card = card.but(version=version)
             try:
                 with staged(folder) as draft:
                     _copy(files, draft)
@@ -172,7 +172,7 @@ class Models:
         for version in self._versions(name)[-1:]:
             with suppress(SegwrightError, FileNotFoundError):
                 found = ModelCard.read(self._folder(name, version) / CARD)
-                if found == wanted.model_copy(update={"version": version}):
+                if found == wanted.but(version=version):
                     return version
         return None
 

@@ -3,16 +3,18 @@
 from pathlib import Path
 from urllib.parse import quote
 
-from pydantic import Field
+from pydantic import Field, FilePath, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from segwright_shared.errors import InputError
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="SEGWRIGHT_", env_ignore_empty=True)
 
     home: Path = Field(default_factory=lambda: Path.home() / ".segwright")
-    broker_url: str | None = None
-    broker_password_file: Path | None = None
+    broker_url: str | None = Field(default=None, pattern="^rediss?://")
+    broker_password_file: FilePath | None = None
     triton_url: str | None = None
     token: str | None = None
     max_upload_mb: int = Field(default=4096, gt=0)
@@ -20,6 +22,15 @@ class Settings(BaseSettings):
     max_waiting_requests: int = Field(default=14, ge=0)
     max_queued_jobs: int = Field(default=500, gt=0)
     keep_jobs_hours: float = Field(default=72, gt=0)
+
+    def __init__(self) -> None:
+        try:
+            super().__init__()
+        except ValidationError as error:  # Its own text would quote the value: maybe a password.
+            fault = error.errors()[0]
+            raise InputError(
+                f"SEGWRIGHT_{fault['loc'][0]}".upper() + f": {fault['msg']}."
+            ) from None
 
     @property
     def broker_address(self) -> str | None:

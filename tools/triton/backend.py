@@ -13,7 +13,7 @@ class TritonPythonModel:
         threads = os.environ.get("OMP_NUM_THREADS") or len(os.sched_getaffinity(0))
         options.intra_op_num_threads = int(threads)
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        path = Path(triton.get_model_dir(), arguments["model_version"], "model.onnx")
+        path = Path(triton.get_model_dir(), "model.onnx")
         self.session = onnxruntime.InferenceSession(path, options)
 
     def execute(self, requests):

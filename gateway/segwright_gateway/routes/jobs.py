@@ -16,7 +16,7 @@ from segwright_gateway.openapi import STUDY, describes, files_of, json_of
 from segwright_gateway.routes.ordering import Options, listed, take_order
 from segwright_gateway.routes.segment import download
 from segwright_gateway.uploads import scratch
-from segwright_inference.outputs import FORMATS
+from segwright_inference.outputs import FORMATS, check_formats
 from segwright_shared.errors import InputError
 from segwright_shared.inputs import read_study
 from segwright_shared.models import Models
@@ -48,8 +48,7 @@ def create(model: str, options: dict[str, Any]) -> ResponseReturnValue:
     Without `format`, the job writes nifti and png, and for DICOM also seg and sr.
     """
     formats = listed(options.get("format", []))
-    if not set(formats) <= set(FORMATS):
-        raise InputError(f"format: Must be among {', '.join(FORMATS)}.")
+    check_formats(formats)
     with scratch() as folder:
         check_room(_jobs())
         order = take_order(model, options, formats, folder / "input")

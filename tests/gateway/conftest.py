@@ -1,0 +1,28 @@
+import pytest
+
+from segwright_gateway.app import create_app
+from segwright_gateway.tokens import Tokens
+from tests.support.models import publish_threshold_model
+
+
+@pytest.fixture
+def app(workspace):
+    """The gateway without gunicorn or workers, and with a model called `bright`."""
+    publish_threshold_model(workspace)
+    return create_app(workspace)
+
+
+@pytest.fixture
+def sign_in(app, workspace):
+    def client_for(name, scope):
+        client = app.test_client()
+        secret = Tokens(workspace).create(name, scope)
+        client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {secret}"
+        return client
+
+    return client_for
+
+
+@pytest.fixture
+def client(sign_in):
+    return sign_in("owner", "manage")

@@ -1,0 +1,126 @@
+import os
+import stat
+import time
+
+import numpy as np
+import pytest
+
+from segwright_gateway.jobs import Jobs
+from segwright_gateway.keeper import LEFTOVER_LIFE_S, Keeper
+from segwright_gateway.order import Order
+from segwright_gateway.tasks import segment
+from segwright_shared.queue import JOBS, TRAINING, broker
+from tests.support.http import nifti_bytes, voxels
+from tests.support.models import publish_threshold_model
+
+SCAN = nifti_bytes()
+
+
+@pytest.fixture
+def post(client):
+    def post(body=SCAN, query=""):
+        answer = client.post(f"/v1/models/bright/jobs{query}", data=body)
+        assert answer.status_code == 202
+        assert answer.headers["Location"] == f"/v1/jobs/{answer.json['id']}"
+        return answer.headers["Location"]
+
+    return post
+
+
+def run(job):
+    segment.run(job.removeprefix("/v1/"))
+
+
+def test_a_job_from_queued_to_deleted(client, post, workspace):
+    job = post()
+    assert client.get(job).json["status"] == "queued"
+    assert client.get(f"{job}/files/mask.nii.gz").status_code == 404
+    assert len(broker(workspace).waiting(JOBS)) == 1
+    assert not broker(workspace).waiting(TRAINING)
+    run(job)
+    shown = client.get(job).json
+    assert shown["status"] == "done"
+    assert set(shown["files"]) == {"mask.nii.gz", "preview.png", "result.json"}
+    assert client.get(f"{job}/files/result.json").json == shown["result"]
+    mask = client.post("/v1/models/bright/segment", data=SCAN).data
+    assert np.array_equal(voxels(client.get(f"{job}/files/mask.nii.gz").data), voxels(mask))
+    assert np.array_equal(voxels(client.get(f"{job}/image").data), voxels(SCAN))
+    for name in ("..%2Fjob.json", "..", "job.json"):
+        assert client.get(f"{job}/files/{name}").status_code == 404
+    assert client.delete(job).status_code == 204
+    assert client.get(job).status_code == 404
+    assert not list(workspace.jobs.iterdir())
+
+
+def test_a_job_keeps_the_version_that_it_was_given(client, post, workspace):
+    job = post(query="?format=nifti,probabilities")
+    publish_threshold_model(workspace)
+    run(job)
+    result = client.get(job).json["result"]
+    assert (result["model"], len(result["files"])) == ("bright:1", 2)
+
+
+def test_bad_input_fails_with_its_reason_and_no_output(client, post, workspace):
+    run(job := post(b"hello"))
+    shown = client.get(job).json
+    assert (shown["status"], shown["refused"], shown["files"]) == ("failed", True, [])
+    assert "not NIfTI or DICOM" in shown["error"]
+    assert not list(workspace.jobs.glob("*/*output"))
+
+
+def test_a_cancelled_job_does_not_run_until_it_is_retried(client, post):
+    job = post()
+    assert client.delete(job).json["status"] == "cancelled"
+    run(job)
+    assert client.get(job).json["files"] == []
+    assert client.post(f"{job}/retry").json["status"] == "queued"
+    run(job)
+    assert client.get(job).json["status"] == "done"
+    assert client.post(f"{job}/retry").status_code == 400
+
+
+def test_a_full_queue_is_refused_with_a_time_to_come_back(client, post, monkeypatch):
+    monkeypatch.setenv("SEGWRIGHT_MAX_QUEUED_JOBS", "1")
+    job = post()
+    answer = client.post("/v1/models/bright/jobs", data=SCAN)
+    assert (answer.status_code, answer.headers["Retry-After"]) == (429, "2")
+    run(job)
+    post()
+
+
+def test_the_same_id_makes_one_job(app, workspace):
+    (files := workspace.root / "files").mkdir()
+    (files / "scan").write_bytes(SCAN)
+    jobs, order = Jobs(workspace), Order(model="bright")
+    first, second = (jobs.create(files, order, owner, "pacs", "study") for owner in "ab")
+    assert first == second == jobs.all()[0]
+    assert stat.S_IMODE(workspace.jobs.stat().st_mode) == 0o700
+
+
+def test_ended_jobs_and_leftovers_are_deleted_in_time(app, client, post, workspace):
+    old, recent, waiting = post(), post(), post()
+    run(old), run(recent)
+    (leftover := workspace.root / "uploads" / "killed").mkdir()
+    os.utime(leftover, (time.time() - LEFTOVER_LIFE_S - 1,) * 2)
+    outcome = workspace.root / old.removeprefix("/v1/") / "outcome.json"
+    os.utime(outcome, (time.time() - 73 * 3600,) * 2)
+    Keeper(workspace, app.extensions["metrics"]).tick()
+    assert [client.get(job).status_code for job in (old, recent, waiting)] == [404, 200, 200]
+    assert not leftover.exists()
+
+
+def test_metrics_count_stages_queues_and_failures(app, client, post, workspace):
+    keeper = Keeper(workspace, app.extensions["metrics"])
+    run(post()), run(post(b"hello")), post()
+    client.post("/v1/models/Doe/segment", data=SCAN)
+    keeper.tick(), keeper.tick()
+    text = client.get("/metrics").text
+    for line in (
+        'segwright_stage_seconds_count{stage="read"} 1.0',
+        'segwright_failures_total{kind="job"} 1.0',
+        'segwright_failures_total{kind="refused"} 1.0',
+        'segwright_jobs{status="queued"} 1.0',
+        'segwright_queue_depth{queue="training"} 0.0',
+    ):
+        assert line in text
+    assert "Doe" not in text

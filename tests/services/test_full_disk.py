@@ -1,0 +1,75 @@
+"""A disk that really is full: a small tmpfs, in a mount namespace of the test's own."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from segwright_gateway.app import create_app
+from segwright_gateway.tasks import segment
+from segwright_gateway.tokens import Tokens
+from segwright_shared.failures import is_disk_full
+from segwright_shared.models import Models
+from segwright_shared.workspace import Workspace
+from tests.support.http import nifti_bytes
+from tests.support.models import publish_threshold_model
+from tests.support.programs import ROOT, missing, program
+
+PAGE = 4096
+
+
+def test_a_full_disk_is_reported_and_leaves_nothing_half_written(workspace):
+    mount = 'mount -t tmpfs -o size=48m tmpfs "$SEGWRIGHT_HOME" && exec "$@"'
+    inside = [program("unshare"), "--user", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    if subprocess.run([*inside, "true"], capture_output=True).returncode:
+        missing("this user may not mount a tmpfs")
+    subprocess.run(
+        [*inside, sys.executable, "-m", "tests.services.test_full_disk"], cwd=ROOT, check=True
+    )
+
+
+def leave_free(workspace, size):
+    with (workspace.root / "ballast").open("wb") as ballast:
+        os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(workspace.root).free - size)
+
+
+def scenario(workspace):
+    publish_threshold_model(workspace)
+    client = create_app(workspace).test_client()
+    client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {Tokens(workspace).first()}"
+    scan = nifti_bytes(size=128)
+    job = client.post("/v1/models/bright/jobs?format=probabilities", data=scan).headers["Location"]
+
+    for pages in range(3):
+        leave_free(workspace, pages * PAGE)
+        with pytest.raises(OSError, check=is_disk_full):
+            publish_threshold_model(workspace)
+        assert [path.name for path in workspace.models.glob("*bright*")] == ["bright.v1"]
+    leave_free(workspace, 0)
+    for route in ("segment", "jobs"):
+        answer = client.post(f"/v1/models/bright/{route}", data=scan)
+        assert (answer.status_code, "disk is full" in answer.json["message"]) == (507, True)
+    assert client.post("/v1/models/bright/promote", json={"version": 1}).status_code == 507
+    assert not client.get("/readyz").json["checks"]["disk"]
+    with suppress(OSError):
+        segment.run(job.removeprefix("/v1/"))
+    assert client.get(job).json["status"] == "queued"
+
+    leave_free(workspace, 12 * PAGE)
+    while not client.get(job).json["finished"]:
+        segment.run(job.removeprefix("/v1/"))
+    assert "disk is full" in client.get(job).json["error"]
+    assert not list(workspace.root.rglob(".*"))
+
+    (workspace.root / "ballast").unlink()
+    client.post(f"{job}/retry")
+    segment.run(job.removeprefix("/v1/"))
+    assert client.get(job).json["status"] == "done"
+    assert Models(workspace).current("bright") == 1
+
+
+if __name__ == "__main__":
+    scenario(Workspace.from_settings())

@@ -1,0 +1,146 @@
+"""Real workers, on the workspace's own queue and on Redis."""
+
+import subprocess
+import time
+
+import pytest
+import redis
+
+from segwright_shared.attempts import MAX_ATTEMPTS
+from segwright_shared.queue import LISTING_LIFE_S, TRAINING, broker
+from tests.support.chores import TASK, Done, chore, runs, worker
+from tests.support.programs import eventually, free_port, program
+
+
+class Redis:
+    def __init__(self):
+        self.port = free_port()
+        self.client = redis.Redis("127.0.0.1", self.port)
+
+    def start(self):
+        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port)]
+        self.process = subprocess.Popen([*command, "--save", ""], stdout=subprocess.PIPE)
+        next(line for line in self.process.stdout if b"Ready to accept" in line)
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    server = Redis()
+    server.start()
+    monkeypatch.setenv("SEGWRIGHT_BROKER_URL", f"redis://127.0.0.1:{server.port}/0")
+    yield server
+    server.kill()
+
+
+@pytest.fixture(params=["folder", "redis"])
+def any_broker(request):
+    if request.param == "redis":
+        request.getfixturevalue("server")
+
+
+def tend_until(works, condition):
+    def tend():
+        for work in works:
+            work.tend(TASK)
+        return condition()
+
+    eventually(tend)
+
+
+def finish(*works):
+    tend_until(works, lambda: all(work.has_ended for work in works))
+
+
+def test_two_workers_share_work_and_a_busy_one_holds_none_back(workspace, any_broker):
+    long = chore(workspace, until="go")
+    short = [chore(workspace) for _ in range(20)]
+    with worker(), worker():
+        tend_until([long], lambda: runs(long))
+        finish(*short)
+        (long.folder / "go").touch()
+        finish(long)
+    assert [len(runs(work)) for work in (long, *short)] == [1] * 21
+    assert long.result(Done).pid not in {work.result(Done).pid for work in short}
+
+
+def test_tending_does_not_flood_a_long_queue(workspace, server):
+    works = [chore(workspace) for _ in range(10)]
+    until = time.monotonic() + 1.5 * LISTING_LIFE_S
+    tend_until(works, lambda: time.monotonic() > until)
+    assert server.client.llen(TRAINING) == 10
+
+
+def test_a_killed_workers_work_passes_to_another(workspace, any_broker):
+    work = chore(workspace, until="go")
+    with worker():
+        tend_until([work], lambda: runs(work))
+    (work.folder / "go").touch()
+    with worker() as second:
+        finish(work)
+    assert work.result(Done).pid == second.pid
+
+
+def test_work_outlives_redis_being_down_and_coming_back_empty(workspace, server):
+    first, lost, late = (chore(workspace, until="go") for _ in range(3))
+    with worker():
+        tend_until([first, lost], lambda: runs(first))
+        server.kill()
+        time.sleep(LISTING_LIFE_S)
+        late.tend(TASK)
+        server.start()
+        for work in (first, lost, late):
+            (work.folder / "go").touch()
+        finish(first, lost, late)
+    assert [len(runs(work)) for work in (first, lost, late)] == [1, 1, 1]
+
+
+def test_work_that_outlasts_the_visibility_timeout_is_not_run_twice(workspace, server):
+    long, probe = chore(workspace, until="go"), chore(workspace)
+    with worker(0.1):
+        tend_until([long], lambda: runs(long))
+        assert server.client.hlen("unacked") == 1
+        server.client.delete("unacked_mutex")  # The first worker's turn to look for overdue tasks.
+        with worker(0.1):
+            finish(probe)
+            eventually(lambda: server.client.hlen("unacked") == 0)  # Redelivered, and declined.
+            assert not broker(workspace).waiting(TRAINING)
+            (long.folder / "go").touch()
+            finish(long)
+    assert len(runs(long)) == 1
+
+
+def test_work_that_always_kills_its_worker_fails_alone(workspace):
+    deadly, harmless = chore(workspace, die=True), chore(workspace)
+    while not (deadly.has_ended and harmless.has_ended):
+        with worker() as process:
+            tend_until(
+                [deadly, harmless],
+                lambda: process.poll() or (deadly.has_ended and harmless.has_ended),
+            )
+    assert len(runs(deadly)) == MAX_ATTEMPTS
+    assert (deadly.state, harmless.state) == ("failed", "done")
+    assert "died" in deadly.error
+
+
+def test_cancelled_work_that_never_polls_loses_its_process(workspace):
+    work = chore(workspace, until="never")
+    with worker() as process:
+        tend_until([work], lambda: runs(work))
+        work.cancel()
+        assert eventually(process.poll) == -9
+
+
+def test_a_pickled_task_is_never_loaded(workspace, server, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "loaded"), "w")
+
+    broker(workspace).app.send_task(TASK, [Trap()], queue=TRAINING, serializer="pickle")
+    with worker():
+        eventually(lambda: server.client.llen(TRAINING) == 0)
+        finish(chore(workspace))
+    assert not (tmp_path / "loaded").exists()

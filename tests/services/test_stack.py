@@ -1,0 +1,99 @@
+"""The compose file's services, on loopback: Redis, Triton, a searcher, workers and the gateway."""
+
+import numpy as np
+import pytest
+import redis
+import yaml
+
+import segwright
+from segwright.phantoms import phantom
+from segwright_shared.metrics import dice
+from segwright_shared.workspace import Workspace
+from tests.support.http import RELATED, dicom_slices, nifti_bytes, related, voxels, zipped
+from tests.support.kills import SEARCH, KillRun, start_everything
+from tests.support.models import publish_threshold_model
+from tests.support.programs import ROOT, eventually
+from tests.support.stack import SERVICES, Stack
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("stack")) as stack:
+        start_everything(stack)
+        yield stack
+
+
+def test_only_the_gateway_is_published_and_nothing_runs_as_root():
+    usual = {name: each for name, each in SERVICES.items() if "profiles" not in each}
+    assert [name for name, service in usual.items() if "ports" in service] == ["gateway"]
+    for service in SERVICES.values():
+        assert service["user"] == "10001:10001"
+        assert "healthcheck" in service or service["restart"] == "no"
+        assert all("127.0.0.1" in port for port in service.get("ports", []))
+    assert "models:/workspace/models:ro" in SERVICES["triton"]["volumes"]
+    assert not any(each.startswith("workspace:") for each in SERVICES["triton"]["volumes"])
+
+
+def test_the_cpu_override_covers_every_service_that_wants_a_gpu():
+    override = yaml.load((ROOT / "deploy" / "compose.cpu.yml").read_text(), yaml.BaseLoader)
+    assert set(override["services"]) == {name for name in SERVICES if "deploy" in SERVICES[name]}
+
+
+@pytest.mark.slow
+def test_a_posted_search_ends_with_dicom_segmented_through_triton(stack, tmp_path, monkeypatch):
+    search = stack.request("POST", "/v1/searches", json=SEARCH | {"name": "first"})
+    route = search.headers["Location"]
+    eventually(lambda: stack.request("GET", route).json()["stage"] in ("done", "failed"), 600, 1)
+    search = stack.request("GET", route).json()
+    assert (search["status"], search["model"]) == ("done", "first:1"), search["error"]
+    assert all("has started" in stack.log(name) for name in ("trainer", "trainer-2"))
+
+    slices = dicom_slices(seed=99, size=64, slices=6)
+    headers = {"Content-Type": RELATED}
+    served = stack.request(
+        "POST", "/v1/models/first/segment", data=related(slices), headers=headers
+    )
+    assert "successfully loaded 'first.v1'" in stack.log("triton")
+    (study := tmp_path / "study.zip").write_bytes(zipped({f"{n}": s for n, s in enumerate(slices)}))
+    segwright.Client(stack.url, stack.token).segment(study, model="first", out=tmp_path / "job")
+    monkeypatch.setenv("SEGWRIGHT_HOME", str(stack.home))
+    segwright.segment(study, model="first", out=tmp_path / "local")
+    job, local = (voxels((tmp_path / n / "mask.nii.gz").read_bytes()) for n in ("job", "local"))
+    assert np.array_equal(voxels(served.content), local)
+    assert np.array_equal(job, local)
+    assert dice(local > 0, phantom(99)[1].data > 0) > 0.3
+
+
+@pytest.mark.slow
+def test_redis_needs_its_password_and_no_secret_is_logged(stack):
+    with pytest.raises(redis.AuthenticationError):
+        redis.Redis("127.0.0.1", stack.redis_port).ping()
+    password = (stack.folder / "secrets" / "redis-password").read_text()
+    said = "".join(map(stack.log, stack.processes)) + stack.run("doctor")
+    assert password not in said
+    assert stack.token not in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("service", "check", "status"),
+    [("redis", "broker", 200), ("triton", "runtime", 503), ("jobs", "job_worker", 200)],
+)
+def test_readyz_tells_what_is_down_and_a_job_waits_for_it(stack, service, check, status):
+    publish_threshold_model(Workspace(stack.home), check)
+    stack.stop(service)
+    eventually(lambda: stack.request("GET", "/readyz").status_code == 503)
+    checks = stack.request("GET", "/readyz").json()["checks"]
+    assert [name for name, ok in checks.items() if not ok] == [check]
+    answer = stack.request("POST", f"/v1/models/{check}/segment", data=nifti_bytes())
+    assert (answer.status_code, "Retry-After" in answer.headers) == (status, status == 503)
+    job = stack.request("POST", f"/v1/models/{check}/jobs", data=nifti_bytes()).json()["id"]
+    stack.up(service)
+    assert segwright.Client(stack.url, stack.token).wait(job)["status"] == "done"
+    assert stack.request("GET", "/readyz").ok
+
+
+@pytest.mark.slow
+def test_work_survives_a_kill_of_each_service(stack):
+    figures = KillRun(stack, seed=0).run(kills=7)
+    assert len(figures["kills"]) == 6

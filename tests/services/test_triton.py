@@ -1,0 +1,77 @@
+"""Networks in a real Triton, started as the compose file starts it."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from tritonclient.grpc import InferenceServerClient
+
+from segwright_inference import triton, triton_memory
+from segwright_inference.runtime import load_network, onnx_network
+from segwright_shared.errors import SegwrightError, UnavailableError
+from segwright_shared.workspace import Workspace
+from tests.support.models import publish_threshold_model
+from tests.support.stack import Stack
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("stack")) as stack:
+        stack.up("triton")
+        yield stack
+
+
+@pytest.fixture
+def stack(running, monkeypatch):
+    monkeypatch.setenv("SEGWRIGHT_TRITON_URL", running.triton_url)
+    triton._connection.cache_clear()
+    return running
+
+
+def agrees(model, seed=0):
+    rng = np.random.default_rng(seed)
+    image = rng.standard_normal((1, *rng.integers(1, 60, 3)), np.float32)[:, ::-1]
+    return np.array_equal(load_network(model)(image), onnx_network(model.onnx)(image))
+
+
+def regions(stack):
+    return InferenceServerClient(stack.triton_url).get_system_shared_memory_status().regions
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_requests_at_once_each_get_their_own_logits(stack, monkeypatch, tmp_path, shared):
+    if not shared:  # As when Triton is on another machine: it cannot open our memory.
+        monkeypatch.setattr(triton_memory, "SHARED", tmp_path)
+    model = publish_threshold_model(Workspace(stack.home), labels=("a", "b"))
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda seed: agrees(model, seed), range(40)))
+    assert 1 <= len(regions(stack)) <= 4 if shared else not regions(stack)
+    assert not list(triton_memory.SHARED.glob(f"segwright.*.{os.getpid()}.*"))
+
+
+def test_a_model_is_loaded_again_after_a_restart(stack):
+    model = publish_threshold_model(Workspace(stack.home))
+    assert agrees(model)
+    stack.stop("triton")
+    with pytest.raises(UnavailableError, match="SEGWRIGHT_TRITON_URL"):
+        agrees(model)
+    stack.up("triton")
+    assert agrees(model)
+    assert regions(stack)
+
+
+def test_a_broken_model_harms_no_other(stack):
+    good, bad = (publish_threshold_model(Workspace(stack.home), name) for name in ("good", "bad"))
+    bad.onnx.write_bytes(b"not a network")
+    with pytest.raises(SegwrightError, match=r"cannot run bad\.v1"):
+        agrees(bad)
+    assert agrees(good)
+
+
+def test_another_workspaces_model_of_the_same_name_is_never_used(stack, workspace):
+    assert agrees(publish_threshold_model(Workspace(stack.home), "twin", thresholds=[1]))
+    with pytest.raises(SegwrightError, match="not this workspace's"):
+        agrees(publish_threshold_model(workspace, "twin", thresholds=[2]))
