@@ -8,9 +8,8 @@ from segwright_shared.errors import InputError
 
 NIFTI = re.compile(r"(?i)\.nii(\.gz)?$")
 # A name that says "mask": alone, as in x/wmh.nii.gz, or as an ending, as in x_gt.nii.gz.
-MASK_WORD = re.compile(
-    r"(?i)(^|[-_. ])(gt|labels?|mask|pred|prediction|ref|reference|result|seg|segmentation|truth|wmh)$"
-)
+MASK_WORDS = "gt|labels?|mask|pred|prediction|ref|reference|result|seg|segmentation|truth|wmh"
+MASK_WORD = re.compile(rf"(?i)(^|[-_. ])({MASK_WORDS})$")
 NOT_MASKS = re.compile(r"(?i)(^|/)(\.|__MACOSX/|images(Tr|Ts)?/)|_4d\.nii")
 FIRST_CHANNEL = "_0000"  # nnU-Net's name for an image, which its results' folder inherits.
 LISTED = 8

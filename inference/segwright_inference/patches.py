@@ -2,10 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from segwright_inference.runtime import Network, cpu_threads
 from segwright_inference.tiling import Tile, plan
 from segwright_shared.card import Patching, Shape
 from segwright_shared.errors import SegwrightError
@@ -14,12 +16,7 @@ from segwright_shared.errors import SegwrightError
 SLAB_VOXELS = 2**15
 
 
-def predict(
-    network: Callable[[np.ndarray], np.ndarray],
-    image: np.ndarray,
-    patching: Patching,
-    multiple: Shape,
-) -> np.ndarray:
+def predict(network: Network, image: np.ndarray, patching: Patching, multiple: Shape) -> np.ndarray:
     """Float32 logits (classes, z, y, x) for an image (..., z, y, x), which may be a strided view.
 
     The network sees each patch as (channels, z, y, x), with sizes that `multiple` divides.
@@ -27,13 +24,14 @@ def predict(
     shape = image.shape[-3:]
     patches = list(itertools.product(*plan(shape, patching, multiple)))
     blended = np.empty(0, np.float32)
-    for tiles in patches:
-        logits = _checked(network(_cut(image, tiles)))[:, *(tile.in_patch for tile in tiles)]
-        if len(patches) == 1:
-            return logits
-        if not blended.size:
-            blended = np.zeros((len(logits), *shape), np.float32)
-        _blend(blended[:, *(tile.in_image for tile in tiles)], logits, tiles)
+    with ThreadPoolExecutor(cpu_threads()) as threads:
+        for tiles in patches:
+            logits = network(_cut(image, tiles))[:, *(tile.in_patch for tile in tiles)]
+            if len(patches) == 1:
+                return _checked(logits)
+            if not blended.size:
+                blended = np.zeros((len(logits), *shape), np.float32)
+            _blend(blended[:, *(tile.in_image for tile in tiles)], logits, tiles, threads)
     return blended
 
 
@@ -57,13 +55,18 @@ def _checked(logits: np.ndarray) -> np.ndarray:
     return logits.astype(np.float32, copy=False)
 
 
-def _blend(target: np.ndarray, logits: np.ndarray, tiles: Sequence[Tile]) -> None:
+def _blend(
+    target: np.ndarray, logits: np.ndarray, tiles: Sequence[Tile], threads: ThreadPoolExecutor
+) -> None:
     along_z, along_y, along_x = (tile.weights for tile in tiles)
     if along_z.min() == along_y.min() == along_x.min() == 1:
-        target[...] = logits
+        target[...] = _checked(logits)
         return
     plane = np.outer(along_y, along_x)
     step = max(SLAB_VOXELS // plane.size, 1)
-    for start in range(0, len(along_z), step):
-        slab = slice(start, start + step)
-        target[:, slab] += logits[:, slab] * (along_z[slab, None, None] * plane)
+
+    def add(starts: np.ndarray) -> None:
+        for slab in (slice(start, start + step) for start in starts):
+            target[:, slab] += _checked(logits[:, slab] * (along_z[slab, None, None] * plane))
+
+    list(threads.map(add, np.array_split(np.arange(0, len(along_z), step), cpu_threads())))

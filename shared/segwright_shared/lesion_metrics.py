@@ -14,7 +14,7 @@ LESION, OTHER_PATHOLOGY = 1, 2
 
 
 class LesionScores(NamedTuple):
-    """`hd95_mm` is None if either mask has no lesion, and `avd_percent` if the reference has none."""
+    """`hd95_mm` is None if either mask is empty, and `avd_percent` if the reference is."""
 
     dice: float
     hd95_mm: float | None

@@ -11,9 +11,6 @@ def architecture(channels, linears, kernel):
     return MdGru(layers=[GruLayer(channels=c, kernel=kernel, linear=n) for c, n in layers])
 
 
-PAPER = architecture([16, 32, 64], [25, 45], kernel=7)
-
-
 def plain_forward(network, image):
     """Logits from an `MdGruNetwork`'s weights, with none of its code."""
     x = image

@@ -5,9 +5,10 @@ import pytest
 import torch
 
 from segwright_shared.architecture import GruLayer, MdGru
+from segwright_shared.papers import MD_GRU
 from segwright_trainer.mdgru import MdGruNetwork
 from segwright_trainer.mdgru_onnx import mdgru_graph
-from tests.support.plain_mdgru import PAPER, architecture, plain_forward
+from tests.support.plain_mdgru import architecture, plain_forward
 
 SMALL = MdGru(layers=[GruLayer(channels=3, kernel=3, linear=5), GruLayer(channels=9, kernel=5)])
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -59,8 +60,8 @@ def test_the_authors_output_is_reproduced(authors):
 
 
 def test_the_papers_network_has_its_size():
-    assert sum(p.numel() for p in MdGruNetwork(PAPER, 4, 3).parameters()) == 8_047_961
-    assert 2 * PAPER.macs_per_voxel(4, 3) == pytest.approx(16.1e6, rel=0.01)
+    assert sum(p.numel() for p in MdGruNetwork(MD_GRU, 4, 3).parameters()) == 8_047_961
+    assert 2 * MD_GRU.macs_per_voxel(4, 3) == pytest.approx(16.1e6, rel=0.01)
 
 
 @pytest.mark.parametrize("shape", [(2, 2, 3, 6, 5), (1, 2, 1, 4, 2)])
