@@ -1,9 +1,11 @@
 """Moving voxels between grids, in patient coordinates."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 
+from segwright_shared.limits import check_voxels
 from segwright_shared.volume import Volume
 
 
@@ -43,3 +45,17 @@ def covered(volume: Volume, grid: Volume) -> np.ndarray:
             np.abs(row[0] * i + row[1] * j + (row[2] * k + row[3] - (size - 1) / 2)) <= size / 2
         )
     return inside
+
+
+def straightened(volume: Volume) -> Volume:
+    """A sheared volume on a rectangular grid that holds all of it, with the same slice planes."""
+    directions, upper = np.linalg.qr(volume.affine[:3, :3])
+    affine = volume.affine.copy()
+    affine[:3, :3] = directions * np.diag(upper)
+    corners = np.array(list(itertools.product(*((0, size - 1) for size in volume.shape))))
+    reach = (corners @ np.linalg.solve(affine, volume.affine)[:3, :3].T).round(3)
+    low, high = np.floor(reach.min(axis=0)), np.ceil(reach.max(axis=0))
+    affine[:3, 3] += affine[:3, :3] @ low
+    shape = tuple(int(size) for size in high - low + 1)
+    check_voxels((*shape, len(volume.phases)), "The straightened image")
+    return onto_grid(volume, Volume(np.broadcast_to(0, shape), affine))

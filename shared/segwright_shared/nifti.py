@@ -1,5 +1,6 @@
 """NIfTI-1 and NIfTI-2 files, plain or gzipped, whatever they are called."""
 
+import io
 import math
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -51,15 +52,14 @@ def read_nifti_stream(file: IO[bytes], name: str) -> Volume:
         raise InputError(f"{name} is {cause}. Copy or export it again.") from None
 
 
-def is_nifti(file: IO[bytes]) -> bool:
-    """Whether a file is for `read_nifti_stream`, which explains a damaged gzip stream."""
+def is_nifti(head: bytes) -> bool:
+    """Whether a file that starts so is for `read_nifti_stream`, which explains any damage."""
     try:
-        with _unpacked(file) as stream:
-            return _header_class(stream.read(Nifti1Header.sizeof_hdr)) is not None
+        with _unpacked(io.BytesIO(head)) as stream:
+            start = stream.read(Nifti1Header.sizeof_hdr)
     except DAMAGED:
         return True
-    finally:
-        file.seek(0)
+    return _header_class(start) is not None or _is_cut_header(start)
 
 
 def write_nifti(volume: Volume, path: Path) -> None:
@@ -85,13 +85,18 @@ def _header_class(start: bytes) -> type[Nifti1Header] | None:
     return Nifti2Header if start[4:8] == b"n+2\0" else None
 
 
+def _is_cut_header(start: bytes) -> bool:
+    sizes = int.from_bytes(start[:4], "little"), int.from_bytes(start[:4], "big")
+    return len(start) < Nifti1Header.sizeof_hdr and Nifti1Header.sizeof_hdr in sizes
+
+
 def _read_header(stream: IO[bytes], name: str) -> Nifti1Header:
     """Leaves the stream at the first voxel. Extensions, which may name a patient, are dropped."""
     start = stream.read(Nifti1Header.sizeof_hdr)
     if not start:
         raise InputError(f"{name} is empty.")
     if (kind := _header_class(start)) is None:
-        if len(start) < Nifti1Header.sizeof_hdr and start[:4] in (b"\x5c\1\0\0", b"\0\0\1\x5c"):
+        if _is_cut_header(start):
             raise EOFError
         raise InputError(f"{name} is not a NIfTI file.")
     block = start + stream.read(kind.sizeof_hdr - len(start))
@@ -191,7 +196,7 @@ def _header_for(volume: Volume, dtype: np.dtype) -> Nifti1Header:
     else:
         header = Nifti1Header() if max(volume.data.shape) < 2**15 else Nifti2Header()
         header.set_data_shape(volume.data.shape)
-        header.set_qform(volume.affine, "unknown" if volume.is_sheared else "scanner")
+        header.set_qform(volume.affine, "unknown" if volume.shear > 1e-3 else "scanner")
         header.set_sform(volume.affine, "scanner")
         header.set_xyzt_units("mm")
     header.set_data_dtype(dtype)

@@ -1,0 +1,115 @@
+"""The files inside an input: a single file, a folder or a zip. Nothing is unpacked onto disk."""
+
+import io
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from segwright_shared.errors import InputError
+from segwright_shared.limits import check_files
+
+ZIP_MAGICS = (b"PK\3\4", b"PK\5\6")
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, NotImplementedError)
+MAX_ZIP_DEPTH = 2
+HEAD_BYTES = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """`within` is the name of the input that it belongs to."""
+
+    name: str
+    within: str
+    size_bytes: int
+    opener: Callable[[], IO[bytes]]
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        try:
+            with self.opener() as file:
+                yield file
+        except PermissionError:
+            raise InputError(f"{self.within} cannot be read: permission denied.") from None
+        except (*ZIP_FAULTS, EOFError, OSError, UnicodeError):
+            raise _damaged(self.within) from None
+
+    def read(self, size_bytes: int | None = None) -> bytes:
+        with self.open() as file:
+            return file.read(self.size_bytes + 1 if size_bytes is None else size_bytes)
+
+
+class Members:
+    """Lists inputs within the limits. Their zips stay open until `archives` is closed."""
+
+    def __init__(self, archives: ExitStack) -> None:
+        self.archives = archives
+        self.count = 0
+        self.size_bytes = 0
+
+    def of(self, path: Path) -> Iterator[tuple[Member, bytes]]:
+        """Each file, with its first `HEAD_BYTES`."""
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        if path.is_file() and not path.stat().st_size:
+            raise InputError(f"{path.name} is empty.")
+        files = _files_under(path) if path.is_dir() else [path]
+        within = path.absolute().name
+        members = (
+            Member(file.name, within, file.stat().st_size, partial(file.open, "rb"))
+            for file in files
+            if file.is_file()
+        )
+        return self._expanded(members, depth=0)
+
+    def _expanded(self, members: Iterator[Member], depth: int) -> Iterator[tuple[Member, bytes]]:
+        for member in [self._counted(member) for member in members]:
+            head = member.read(HEAD_BYTES)
+            if head.startswith(ZIP_MAGICS) and depth < MAX_ZIP_DEPTH:
+                yield from self._expanded(self._zipped(member, depth), depth + 1)
+            else:
+                yield member, head
+
+    def _counted(self, member: Member) -> Member:
+        self.count += 1
+        self.size_bytes += member.size_bytes
+        check_files(self.count, self.size_bytes, member.within)
+        return member
+
+    def _zipped(self, member: Member, depth: int) -> Iterator[Member]:
+        # Seeking backwards in a zipped file starts it again, so a zip in a zip is held in memory.
+        file = io.BytesIO(member.read()) if depth else self.archives.enter_context(member.opener())
+        try:
+            archive = self.archives.enter_context(zipfile.ZipFile(file))
+        except (*ZIP_FAULTS, OSError, ValueError):
+            raise _damaged(member.within) from None
+        for entry in archive.infolist():
+            path = PurePosixPath(entry.filename.replace("\\", "/"))
+            if entry.flag_bits & 1:
+                raise InputError(f"{member.within} is encrypted. Zip it without a password.")
+            if entry.header_offset < 0:
+                raise _damaged(member.within)
+            if entry.compress_size and not any(map(_is_litter, path.parts)):
+                yield Member(
+                    path.name, member.within, entry.file_size, partial(archive.open, entry)
+                )
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not _is_litter(name))
+        yield from (Path(parent, name) for name in sorted(files) if not _is_litter(name))
+
+
+def _is_litter(name: str) -> bool:
+    return name == "__MACOSX" or name.startswith("._")
+
+
+def _damaged(name: str) -> InputError:
+    return InputError(f"{name} is damaged or cut short. Copy or export it again.")
