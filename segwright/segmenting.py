@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from segwright_inference.outputs import check_formats, write_outputs
+from segwright_inference.outputs import check_formats, describe, write_outputs
 from segwright_inference.pipeline import segment_files
 from segwright_inference.result import Result
 from segwright_shared.inputs import Input
@@ -43,7 +43,7 @@ def segment(
         Models(Workspace.from_settings()).get(model),
         series=series,
         crf=crf,
-        probabilities="probabilities" in formats,
+        formats=formats,
     )
     result = write_outputs(segmentation, Path(out), formats) if out else describe(segmentation)
     mask = segmentation.on_input_grid().mask

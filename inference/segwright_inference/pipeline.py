@@ -1,6 +1,6 @@
 """From a study to its mask."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from segwright_inference.box import find_box, touches_edge
 from segwright_inference.components import filter_components
 from segwright_inference.decision import decide, softmax
+from segwright_inference.outputs import check_formats
 from segwright_inference.predictor import Predictor
 from segwright_inference.result import Segmentation
 from segwright_inference.runtime import Network, load_network
@@ -35,17 +36,18 @@ def segment_files(
     *,
     series: Sequence[str] = (),
     crf: bool | None = None,
-    probabilities: bool = False,
+    formats: Collection[str] = (),
 ) -> Segmentation:
-    """`crf` overrides the card's choice."""
+    """`crf` overrides the card's choice. `formats` are those that the caller will write."""
     method, watch = model.card.method, Stopwatch()
     if crf is not None:
         method = method.but(refinement=method.refinement.but(use_crf=crf))
     with watch("read"):
         study = read_study(inputs, method.preprocessing.channels, series)
+    check_formats(formats, study)
     with watch("load"):
         network = load_network(model)
-    mask, maps = segment_study(study, method, network, watch, probabilities)
+    mask, maps = segment_study(study, method, network, watch, "probabilities" in formats)
     return Segmentation(model.card, study, mask, maps, seconds=watch.seconds)
 
 

@@ -17,6 +17,8 @@ CURVE_HEIGHT, CURVE_WIDTH = 0.002, 2.0
 """What one dimension is expected to change Dice by, over so many steps."""
 COMMON_SLOPE = 0.001
 """What a step is expected to change Dice by, alike in all dimensions."""
+COLLAPSE = 0.03
+"""A trial that falls further below its iteration counts as this, so as not to swamp the rest."""
 
 
 class Evidence:
@@ -27,7 +29,7 @@ class Evidence:
     def add(self, policies: np.ndarray, dice: np.ndarray) -> None:
         """Only differences within an iteration count, since its parent sets their level."""
         self.policies.append(policies)
-        self.dice.append(dice - dice.mean())
+        self.dice.append(np.maximum(dice - np.median(dice), -COLLAPSE))
 
     def rewards(
         self, policy: np.ndarray, steps: np.ndarray, penalty: Callable[[np.ndarray], float]

@@ -21,13 +21,16 @@ from segwright_shared.trainings import Trial
 
 START_SHARE, FINAL_SHARE = 0.13, 0.45
 """Of the budget: for the starting network, and for the winner's training in full."""
-WANTED_ITERATIONS = 6
+WANTED_ITERATIONS, LEAST_ITERATIONS = 6, 2
+"""To reach the least, the search may take half of the winner's time."""
 PERTURBATIONS, MOST_PERTURBATIONS = 9, 42
-TRIAL_STEPS = (8, 400)
+TRIAL_STEPS = (5, 400)
 POLICY_STEPS = 3
 """The policy's network trains this many times as long as a perturbation."""
 TRIAL_RATE, POLICY_RATE = 0.25, 0.7
 OVER_LIMIT_PRICE = 0.2
+LASTING_SHARE = 0.5
+"""Most of what narrowing costs a brief trial is won back by training, so the price then falls."""
 START, CONTROL = "start", "control"
 
 
@@ -56,7 +59,9 @@ class ThriftySearch:
                 break
             stood_still = 0 if self._iterate(number, steps).any() else stood_still + 1
         found = self.parent_plan.method.architecture
-        if found == self.start:
+        if not run.search.iterations:
+            run.note("The budget left no time to search, so this is the starting network.")
+        elif found == self.start:
             run.note("The search found nothing better than its starting network, so kept that.")
         elif self._start_is_better():
             return run.plan, run.weights(CONTROL)
@@ -93,8 +98,9 @@ class ThriftySearch:
         trial = self._heir(self.start, -2, self.inherited_steps, POLICY_RATE)
         trial = self._keeper(trial.but(parent=run.weights(START)))
         control = run.result("comparing with the starting network", CONTROL, trial)
-        found_reward = self.latest.dice - self._penalty(self.parent_plan)
-        better = control.dice - self._penalty(run.plan) >= found_reward
+        saving = self._penalty(run.plan) - self._penalty(self.parent_plan)
+        share = 1 if run.request.max_latency else LASTING_SHARE
+        better = control.dice - self.latest.dice >= share * saving
         run.note(
             f"The network found needs {self.parent_plan.gmac / run.plan.gmac:.0%} of the starting "
             f"network's multiply-adds. After as many steps, its validation Dice was "
@@ -117,6 +123,8 @@ class ThriftySearch:
         per_step_s = (rounds + POLICY_STEPS) * step_s + POLICY_STEPS * control_step_s
         iterations = max((self.settings.iterations or WANTED_ITERATIONS) - number, 1)
         steps = int(np.clip((left_s / iterations - fixed_s) / per_step_s, *TRIAL_STEPS))
+        if number < LEAST_ITERATIONS:
+            left_s += FINAL_SHARE / 2 * self.run.request.budget_s
         return steps, fixed_s + steps * per_step_s <= 1.1 * left_s
 
     def _penalty(self, plan: Plan) -> float:

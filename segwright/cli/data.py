@@ -54,13 +54,16 @@ def convert(
     json: JsonFlag = False,
 ) -> None:
     """Write a scan as NIfTI, as Segwright reads it. A cine becomes 4D."""
-    from segwright_shared.inputs import read_volume
+    from segwright_shared.card import Channel
+    from segwright_shared.inputs import Input, read_images
     from segwright_shared.nifti import write_nifti
 
     if not out.name.lower().endswith((".nii", ".nii.gz")):
         raise InputError(f"{out} must end in .nii.gz or .nii.")
-    volume = read_volume(source, series or ())
-    write_nifti(volume, out)
+    _, study = read_images([Input(source)], [Channel(name="image")], series or ())
+    write_nifti(volume := study.channels[0], out)
+    for warning in study.warnings:
+        typer.echo(f"Warning: {warning.message}", err=True)
     if json:
         show_json({"shape": volume.data.shape, "spacing_mm": volume.spacing_mm.tolist()})
 

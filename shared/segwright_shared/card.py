@@ -91,7 +91,7 @@ class Refinement(Model):
     """What validation chose to do around the network.
 
     `components` keeps everything, the largest connected part of the whole foreground, or that of
-    each label. With `box_margin_mm`, the structures are found first and only their box is segmented.
+    each label. With `box_margin_mm`, structures are found first, and only their box is segmented.
     """
 
     use_crf: bool = False

@@ -1,7 +1,5 @@
 """The dense encoder-decoder, built from its spec."""
 
-from typing import Self
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -47,12 +45,12 @@ class DenseNetwork(nn.Module):
         self.layers = nn.ModuleDict({w.name: DenseLayer(w, architecture) for w in self.wirings})
         self.head = convolution(self.head_wiring, bias=True)
         self.flat = architecture.dimensions == 2
-        self.layout = torch.channels_last if self.flat else torch.channels_last_3d
-        self.to(memory_format=self.layout)  # type: ignore[call-overload]
+        layout = torch.channels_last if self.flat else torch.channels_last_3d
+        self.to(memory_format=layout)  # type: ignore[call-overload]
 
     def forward(self, image: Tensor) -> Tensor:
         x = image.transpose(1, 2).flatten(0, 1) if self.flat else image
-        features = {("image", 0): x.contiguous(memory_format=self.layout)}
+        features = {("image", 0): x}
         made_at = {"image": 0}
         for name, _, level, sources in self.wirings:
             for source in sources:
@@ -75,58 +73,3 @@ class DenseNetwork(nn.Module):
         if self.architecture.poolings[level] == "max":
             return (functional.max_pool2d if self.flat else functional.max_pool3d)(x, 2)
         return (functional.avg_pool2d if self.flat else functional.avg_pool3d)(x, 2)
-
-    @torch.no_grad()
-    def inherit(self, parent: Self) -> None:
-        """Take a parent's weights. A narrower layer keeps the filters that matter most to their
-        readers; a new filter starts unread, so that growing changes nothing at first."""
-        if parent.architecture == self.architecture:
-            self.load_state_dict(parent.state_dict())
-            return
-        old = {wiring.name: wiring for wiring in (*parent.wirings, parent.head_wiring)}
-        ranks = parent._filter_ranks()
-        for wiring in (*self.wirings, self.head_wiring):
-            if wiring.name not in old:
-                continue
-            rows = ranks[wiring.name][: wiring.layer.filters].sort().values
-            before = parent._filters(old[wiring.name])
-            for source, weight in self._filters(wiring).items():
-                weight[: len(rows)] = 0
-                if source in before:
-                    columns = ranks[source][: weight.shape[1]].sort().values
-                    weight[: len(rows), : len(columns)] = before[source][rows][:, columns]
-            if wiring.name != "head":
-                norm = parent.layers[wiring.name].get_submodule("norm").state_dict()
-                for key, value in (
-                    self.layers[wiring.name].get_submodule("norm").state_dict().items()
-                ):
-                    if value.ndim:
-                        value[: len(rows)] = norm[key][rows]
-        self.get_parameter("head.bias").copy_(parent.get_parameter("head.bias"))
-
-    def _filters(self, wiring: Wiring) -> dict[str, Tensor]:
-        """Views of a layer's weights, one for each source that it reads."""
-        path = "head" if wiring.name == "head" else f"layers.{wiring.name}.convolution"
-        parts = self.get_parameter(f"{path}.weight").split(list(wiring.sources.values()), dim=1)
-        return dict(zip(wiring.sources, parts, strict=True))
-
-    def _filter_ranks(self) -> dict[str, Tensor]:
-        """Each layer's filters, from the one that its readers lean on most."""
-        read: dict[str, Tensor] = {}
-        for wiring in (*self.wirings, self.head_wiring):
-            for source, weight in self._filters(wiring).items():
-                read[source] = read.get(source, 0) + weight.transpose(0, 1).flatten(1).square().sum(
-                    1
-                )
-        ranks = {
-            "image": torch.arange(len(read["image"])),
-            "head": torch.arange(self.head.out_channels),
-        }
-        for name in self.layers:
-            scale, shift = (
-                self.get_parameter(f"layers.{name}.norm.{key}") for key in ("weight", "bias")
-            )
-            ranks[name] = (read[name].sqrt() * (scale.abs() + shift).clamp(min=0)).argsort(
-                descending=True
-            )
-        return ranks

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from segwright_inference.outputs.drawing import draw_slice
 
+from segwright_inference.outputs.drawing import draw_slice
 from segwright_inference.runtime import Network, onnx_network
 from segwright_shared.card import Method, ModelCard, Scores
 from segwright_shared.datasets import Case
 from segwright_shared.errors import SegwrightError
 from segwright_shared.models import Models, PublishedModel
-from segwright_shared.orientation import Orientation
 from segwright_shared.volume import Study, Volume
 from segwright_trainer.refining import choose_method
 from segwright_trainer.scoring import Scored, predicted, score_case, summarise
@@ -105,8 +104,7 @@ class Examination:
         """The slice with the most wrong voxels."""
         study, truth = self._read(case)
         mask = predicted(study, truth, method, network)
-        axis = Orientation.of(truth, method.preprocessing.thick_slices).axes[0]
-        wrong = np.moveaxis(mask.data != truth.data, axis, 0).sum(axis=(1, 2))
+        wrong = np.moveaxis(mask.data != truth.data, truth.slice_axis, 0).sum(axis=(1, 2))
         draw_slice(study.channels[0], mask, method.scored_labels, int(wrong.argmax())).save(path)
 
 

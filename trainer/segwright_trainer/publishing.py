@@ -41,11 +41,9 @@ def train_and_publish(request: Publication, work: Work) -> Published:
     examination = Examination(session, base)
     model = _already_published(models, request)
     if model is None:
-        sampler, scoring_s = session.sampler(), examination.expected_s(request.seconds)
+        scoring_s = examination.expected_s(request.seconds)
         left_s = request.seconds - (time.monotonic() - started)
-        trainer = session.trainer(
-            sampler, max(left_s - scoring_s, LEAST_TRAINING_SHARE * request.seconds)
-        )
+        trainer = session.trainer(max(left_s - scoring_s, LEAST_TRAINING_SHARE * request.seconds))
         trainer.run(work.check_cancelled, work.note_progress)
         trainer.save()
         with tempfile.TemporaryDirectory() as folder:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from segwright_shared.lesion_metrics import lesion_scores
 
 from segwright_inference.runtime import Network
 from segwright_shared.card import Crf, Method
 from segwright_shared.datasets import Dataset
+from segwright_shared.lesion_metrics import lesion_scores
 from segwright_shared.volume import Study, Volume
 from segwright_trainer.scoring import dice_by_label, predicted
 

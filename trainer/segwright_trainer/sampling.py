@@ -68,7 +68,7 @@ class Sampler:
 
 
 def _near_label(case: PreparedCase, shape: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A centre whose sample holds a labelled voxel, and all the labels along axes where they fit."""
+    """A centre whose sample holds a labelled voxel, or all of them along axes where they fit."""
     spots = case.spots[rng.integers(len(case.spots))]
     around_spot = spots[rng.integers(len(spots))] + rng.uniform(-0.4, 0.4, 3) * (shape - 1)
     low, high = case.bounds

@@ -9,6 +9,7 @@ from segwright_shared.trainings import Training
 from segwright_shared.workspace import Workspace
 from segwright_trainer.cases import PreparedCase, prepared_cases
 from segwright_trainer.device import training_device
+from segwright_trainer.inheritance import inherit
 from segwright_trainer.loop import Trainer
 from segwright_trainer.networks import build_network, load_network
 from segwright_trainer.sampling import Sampler
@@ -32,16 +33,17 @@ class Session:
         self.device = training_device()
         torch.manual_seed(request.seed)
         self.network = build_network(self.method, request.plan.recipe.weight_noise)
+        self.network.to(self.device)
+        self.sampler = Sampler(
+            self.prepared(self.split.training), request.plan, request.seed, self.device
+        )
         if request.parent:
-            self.network.inherit(load_network(self.workspace.root / request.parent))  # type: ignore[arg-type]
+            parent = load_network(self.workspace.root / request.parent).to(self.device)
+            inherit(self.network, parent, self.sampler.batch(0)[0])
 
     def prepared(self, cases: list[Case]) -> list[PreparedCase]:
         return prepared_cases(self.datasets, self.dataset, cases, self.method)
 
-    def sampler(self) -> Sampler:
-        cases = self.prepared(self.split.training)
-        return Sampler(cases, self.request.plan, self.request.seed, self.device)
-
-    def trainer(self, sampler: Sampler, budget_s: float) -> Trainer:
+    def trainer(self, budget_s: float) -> Trainer:
         checkpoint = self.work.folder / CHECKPOINT
-        return Trainer(self.network, sampler, self.request.plan.recipe, budget_s, checkpoint)
+        return Trainer(self.network, self.sampler, self.request.plan.recipe, budget_s, checkpoint)

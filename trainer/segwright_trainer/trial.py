@@ -25,7 +25,7 @@ def run_trial(request: Trial, work: Work) -> TrialResult:
     validation = Validation(
         session.prepared(session.split.validation), request.plan, session.device
     )
-    trainer = session.trainer(session.sampler(), request.seconds)
+    trainer = session.trainer(request.seconds)
     last = request.plan.recipe.steps or 0
     checked_at = {last - n * request.validation_steps for n in range(1, request.validations)}
     scores = []
