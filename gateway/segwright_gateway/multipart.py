@@ -3,6 +3,7 @@
 Werkzeug's decoder insists on a Content-Disposition, which DICOMweb's parts do not have.
 """
 
+import re
 from collections.abc import Iterator
 from email.message import Message
 from email.parser import BytesHeaderParser
@@ -12,6 +13,10 @@ from segwright_shared.errors import InputError
 
 MAX_HEADER_BYTES = 16_384
 MAX_ASIDE_BYTES = 256
+PART_HEADERS = (b"\r\nContent-Type: application/dicom", b"\r\nContent-Disposition: form-data")
+NOT_HEADER_TEXT = re.compile(rb"[\0-\x08]|(?<!\r)\n")
+SEAM_BYTES = max(map(len, PART_HEADERS))
+DAMAGED = "The multipart body has a damaged boundary. Send it again."
 
 
 def events(chunks: Iterator[bytes], boundary: str) -> Iterator[Message | bytes]:
@@ -27,11 +32,22 @@ def events(chunks: Iterator[bytes], boundary: str) -> Iterator[Message | bytes]:
             if len(head := head + piece) > MAX_HEADER_BYTES:
                 raise InputError("A part of the multipart body has no end to its headers.")
         padding, _, headers = head.partition(b"\r\n")
-        if padding.strip():
-            raise InputError("The multipart body has a damaged boundary.")
+        if padding.strip() or NOT_HEADER_TEXT.search(headers):
+            raise InputError(DAMAGED)
         yield BytesHeaderParser().parsebytes(headers)
-        yield from body.until(delimiter)
+        yield from _of_one_part(body.until(delimiter))
     _skip(chain([body.buffer[body.start :]], chunks))
+
+
+def _of_one_part(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """After a damaged boundary, the next file would pass for padding and its slice be lost."""
+    tail = b""
+    for piece in pieces:
+        seam = tail + piece[:SEAM_BYTES]
+        if any(header in piece or header in seam for header in PART_HEADERS):
+            raise InputError(DAMAGED)
+        tail = (tail + piece[-SEAM_BYTES:])[-SEAM_BYTES:]
+        yield piece
 
 
 def _skip(pieces: Iterator[bytes]) -> None:

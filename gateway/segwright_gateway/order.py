@@ -45,7 +45,7 @@ class Order(Model):
             models.get(self.model),
             series=self.series,
             crf=self.crf,
-            probabilities="probabilities" in self.formats,
+            formats=self.formats,
         )
         is_dicom = segmentation.study.channels[0].source is not None
         out.mkdir()

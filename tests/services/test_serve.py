@@ -7,6 +7,7 @@ import socket
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -14,6 +15,7 @@ import psutil
 import pytest
 
 import segwright
+from segwright.phantoms import write_phantoms
 from segwright_shared.workspace import Workspace
 from tests.support.damage import damage_run
 from tests.support.http import TOKEN, dicom_slices, nifti_bytes, serve, voxels, zipped
@@ -150,6 +152,23 @@ def test_children_are_restarted_and_die_with_serve_and_its_jobs_resume(workspace
     with serve(workspace) as second:
         resumed = segwright.Client(second.url, TOKEN).wait(job)
     assert resumed["result"]["volumes_ml"] == expected["volumes_ml"]
+
+
+@pytest.mark.slow
+def test_serve_resumes_a_search_and_shares_its_worker_with_two_commands(workspace, tmp_path):
+    segwright.add_dataset("phantoms", write_phantoms(tmp_path / "phantoms", 6))
+    with serve(workspace) as first:
+        client = segwright.Client(first.url, TOKEN)
+        client.search("phantoms", "posted", budget="20s")
+        eventually(lambda: client.searches()[0]["trials_done"], pause_s=0.3)
+        first.process.kill()
+    with serve(workspace) as second, ThreadPoolExecutor() as pool:
+        words = ["train", "phantoms", "--budget", "8s", "--name"]
+        for answer in pool.map(lambda name: command(*words, name), ["one", "two"]):
+            assert answer.returncode == 0, answer.stderr
+        client = segwright.Client(second.url, TOKEN)
+        eventually(lambda: client.searches()[-1]["status"] in ("done", "failed"), pause_s=0.3)
+        assert {search["model"] for search in client.searches()} == {"posted:1", "one:1", "two:1"}
 
 
 def is_alive(process):

@@ -18,6 +18,8 @@ import pydicom
 import requests
 
 from segwright.phantoms import phantom
+from segwright_shared.workspace import Workspace
+from tests.support.models import publish_threshold_model
 from tests.support.programs import eventually, free_port
 
 TOKEN = "a-token-for-tests"
@@ -106,6 +108,14 @@ class Gateway:
         """The process that does a role's work: for the gateway, gunicorn's worker."""
         found = [p for p in self.process.children(recursive=True) if name in p.cmdline()]
         return max(found, key=lambda process: len(process.parents()))
+
+
+@contextmanager
+def fresh_workspace():
+    """With a threshold model called `bright`."""
+    with tempfile.TemporaryDirectory() as folder:
+        publish_threshold_model(workspace := Workspace(Path(folder)))
+        yield workspace
 
 
 @contextmanager

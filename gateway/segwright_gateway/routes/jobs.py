@@ -18,7 +18,7 @@ from segwright_gateway.routes.segment import download
 from segwright_gateway.uploads import scratch
 from segwright_inference.outputs import FORMATS, check_formats
 from segwright_shared.errors import InputError
-from segwright_shared.inputs import read_study
+from segwright_shared.inputs import onto_grid, read_study
 from segwright_shared.models import Models
 from segwright_shared.nifti import write_nifti
 from segwright_shared.settings import Settings
@@ -121,7 +121,9 @@ def image(id: str, query: dict[str, int]) -> Response:
         raise InputError(f"channel: Must be less than {len(channels)}.")
     with scratch() as folder, turn():
         study = read_study(order.inputs_in(_jobs().folder(id) / INPUT), channels, order.series)
-        write_nifti(study.channels[query["channel"]], folder / "image.nii.gz")
+        volume = study.channels[query["channel"]]
+        volume = onto_grid(volume, study.tilted) if study.tilted else volume
+        write_nifti(volume, folder / "image.nii.gz")
         return download(folder / "image.nii.gz")
 
 

@@ -5,11 +5,13 @@ from typing import Any
 
 from apiflask import Schema
 from apiflask.fields import Boolean, List, String
+from flask import request
 
 from segwright_gateway import audit
 from segwright_gateway.access import current_workspace
 from segwright_gateway.order import Order, OrderedInput, arrange
-from segwright_gateway.uploads import receive
+from segwright_gateway.uploads import Upload, receive
+from segwright_shared.contents import BARE_DICOM_STARTS
 from segwright_shared.errors import InputError
 from segwright_shared.models import Models
 
@@ -35,7 +37,10 @@ def take_order(model: str, options: dict[str, Any], formats: list[str], files: P
         raise InputError("Give the `study` to fetch from the archive.")
     else:
         channels = [channel.name for channel in card.method.preprocessing.channels]
-        inputs = arrange(receive(files), channels)
+        uploads = receive(files)
+        if request.mimetype == "multipart/related" and len(uploads) > 1:
+            _require_dicom(uploads)
+        inputs = arrange(uploads, channels)
     return Order(
         model=card.reference,
         inputs=inputs,
@@ -43,6 +48,14 @@ def take_order(model: str, options: dict[str, Any], formats: list[str], files: P
         crf=options.get("crf"),
         series=tuple(listed(options.get("series", []))),
     )
+
+
+def _require_dicom(uploads: list[Upload]) -> None:
+    """A folder may hold stray files, but here one would be a slice that was damaged on the way."""
+    for number, upload in enumerate(uploads, 1):
+        with upload.path.open("rb") as file:
+            if (head := file.read(132))[128:] != b"DICM" and not head.startswith(BARE_DICOM_STARTS):
+                raise InputError(f"Part {number} of the multipart/related body is not DICOM.")
 
 
 def listed(values: list[str]) -> list[str]:
