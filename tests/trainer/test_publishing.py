@@ -1,0 +1,131 @@
+"""Final trainings of a few steps, performed without a queue."""
+
+import uuid
+
+import numpy as np
+import pytest
+
+import segwright
+from segwright.phantoms import phantom
+from segwright_searcher.orders import order_for
+from segwright_shared.attempts import Work
+from segwright_shared.card import Refinement
+from segwright_shared.datasets.patients import split
+from segwright_shared.metrics import dice
+from segwright_shared.models import Models
+from segwright_shared.nifti import write_nifti
+from segwright_shared.options import SearchRequest
+from segwright_shared.planning import starting_network
+from segwright_shared.trainings import REQUEST, Publication
+from segwright_shared.volume import Study, Volume
+from segwright_trainer.publishing import train_and_publish
+from segwright_trainer.refining import choose_method
+from tests.support.models import threshold_method
+from tests.support.training import add_phantoms
+
+
+@pytest.fixture
+def dataset(workspace, tmp_path):
+    return add_phantoms(workspace, tmp_path)
+
+
+@pytest.fixture
+def train(workspace, dataset):
+    def run(steps, search=None, **options):
+        config = {"recipe": {"steps": steps, "batch_size": 4}}
+        if not options.keys() & {"base", "network"}:
+            config["architecture"] = starting_network(2, 3)
+        fields = {"dataset": "phantoms", "name": "ring", "search": False, "config": config}
+        order = order_for(SearchRequest(**fields | options), workspace)
+        request = Publication(
+            dataset=order.request.dataset,
+            plan=order.plan,
+            fold=None if order.request.refit else order.request.fold,
+            seed=0,
+            seconds=600,
+            parent=order.weights,
+            base=order.base,
+            name="ring",
+            command=order.command,
+            search=search or uuid.uuid4().hex,
+        )
+        work = Work(workspace.root / uuid.uuid4().hex)
+        request.write(work.folder / REQUEST)
+        published = train_and_publish(request, work)
+        return Models(workspace).get(published.model), published.notes
+
+    return run
+
+
+def test_the_life_of_a_model(workspace, dataset, train, tmp_path):
+    first, _ = train(50)
+    scores, tested = first.card.scores, split(dataset, 0).test
+    assert (scores.split, scores.patients) == ("test", 2)
+    assert scores.dice.low <= scores.dice.mean <= scores.dice.high
+    assert scores.dice.mean > 0.75
+    assert not {case.digest for case in tested} & set(first.card.training.seen)
+    assert (first.folder / "cases" / "0.png").exists()
+
+    worst = scores.cases[0]
+    image, truth = phantom(int(worst.case.removeprefix("phantom")))
+    write_nifti(image, tmp_path / "image.nii.gz")
+    served = segwright.segment(tmp_path / "image.nii.gz", model="ring")
+    found = np.mean([dice(served.mask == n, truth.data == n) for n in (1, 2, 3)])
+    assert found == pytest.approx(worst.dice, abs=1e-4)
+
+    worse, notes = train(1)
+    assert (worse.card.version, Models(workspace).current("ring")) == (2, 1)
+    assert "ring:1 keeps the name" in notes[0]
+
+    refit, _ = train(2, base="ring", refit=True)
+    assert refit.card.scores == scores.but(source="ring:1")
+    assert (refit.card.training.patients, Models(workspace).current("ring")) == (10, 3)
+    assert refit.card.training.command.count("segwright train") == 2
+
+    tuned, _ = train(2, base="ring")
+    assert tuned.card.scores.split == "training"
+    assert "already learnt" in tuned.card.notes[0]
+
+
+def test_an_attempt_that_died_after_publishing_publishes_no_second_version(workspace, train):
+    assert [train(1, search="same")[0].card.version for _ in range(2)] == [1, 1]
+
+
+def test_an_mdgru_from_few_patients_says_that_its_scores_are_validation_scores(
+    workspace, train, tmp_path
+):
+    add_phantoms(workspace, tmp_path, "few", patients=3)
+    model, _ = train(2, dataset="few", network="mdgru")
+    assert (model.card.method.architecture.kind, model.card.scores.split) == ("mdgru", "validation")
+    assert "validation scores" in model.card.notes[0]
+
+
+def chosen(dataset, bright_parts, true_parts, **method):
+    image, truth = np.zeros((64, 64, 6), np.float32), np.zeros((64, 64, 6), np.uint8)
+    for array, parts in ((image, bright_parts), (truth, true_parts)):
+        for part in parts:
+            array[part] = 1
+    affine = np.diag([1.0, 1, 5, 1])
+    cases = [(Study([Volume(image, affine)]), Volume(truth, affine))]
+
+    def network(patch):
+        return np.stack([np.zeros_like(patch[0]), 0.5 * np.sign(patch[0] - 1)])
+
+    return choose_method(
+        threshold_method(**method), network, dataset, cases, lambda: True
+    ).refinement
+
+
+def test_refinement_is_used_only_where_it_pays(dataset):
+    organ, speck = np.s_[10:30, 10:30], np.s_[50:54, 50:54, 2]
+    assert chosen(dataset, [organ, speck], [organ]).components == "largest"
+    assert chosen(dataset, [organ, speck], [organ, speck]) == Refinement()
+
+
+def test_no_gain_in_dice_is_worth_a_small_lesion(dataset):
+    large, small = np.s_[10:30, 10:30], np.s_[50, 50, 2]
+    noise = np.s_[40:60:3, 2:30:3, :]
+    assert chosen(dataset, [large, small, noise], [large, small]) != Refinement()
+    assert (
+        chosen(dataset, [large, small, noise], [large, small], counts_lesions=True) == Refinement()
+    )
