@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 BARE_DICOM_STARTS = (b"\2\0\0\0", b"\2\0\1\0", b"\x08\0")  # Files without a preamble.
 
 
+def is_dicom(head: bytes) -> bool:
+    return head[128:132] == b"DICM" or head.startswith(BARE_DICOM_STARTS)
+
+
 @dataclass
 class Contents:
     """In a folder or zip that holds DICOM, any NIfTI files beside it are ignored."""
@@ -41,7 +45,7 @@ class Contents:
     def _add(self, path: Path, members: Members) -> bool:
         niftis, has_dicom = [], False
         for member, head in members.of(path):
-            if head[128:132] == b"DICM" or head.startswith(BARE_DICOM_STARTS):
+            if is_dicom(head):
                 self._catalogue().add(member, head)
                 has_dicom = True
             elif is_nifti(head):

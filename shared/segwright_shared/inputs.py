@@ -119,7 +119,8 @@ def _assigned(contents: Contents, channels: Sequence[Channel]) -> dict[str, Imag
             told[channel.name] = fits[0]
     spare = [file for file in files if file not in told.values()]
     untold = [channel.name for channel in channels if channel.name not in told]
-    is_given = all(file.name == file.within for file in spare)  # A folder's order says nothing.
+    # A folder's order says nothing, and a file called T2 must not stand in for T1.
+    is_given = all(file.name == file.within and not contrast_named(file.name) for file in spare)
     if contents.dicom:
         is_clear = not spare and bool(untold)
     elif untold:
@@ -148,7 +149,7 @@ def _tells(file_name: str, channel: Channel, index: int) -> bool:
 
 def _read(file: Member) -> Image:
     with file.open() as stream:
-        return file.name, read_nifti_stream(stream, file.name)
+        return file.shown, read_nifti_stream(stream, file.shown)
 
 
 def _needs(channels: Sequence[Channel]) -> str:

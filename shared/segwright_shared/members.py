@@ -23,9 +23,13 @@ HEAD_BYTES = 2**14
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """`within` is the name of the input that it belongs to."""
+    """`within` is the name of the input that it belongs to.
+
+    A name from inside a zip may be a patient's, so messages give `shown` in its place.
+    """
 
     name: str
+    shown: str
     within: str
     size_bytes: int
     opener: Callable[[], IO[bytes]]
@@ -62,7 +66,7 @@ class Members:
         files = _files_under(path) if path.is_dir() else [path]
         within = path.absolute().name
         members = (
-            Member(file.name, within, file.stat().st_size, partial(file.open, "rb"))
+            Member(file.name, file.name, within, file.stat().st_size, partial(file.open, "rb"))
             for file in files
             if file.is_file()
         )
@@ -89,15 +93,16 @@ class Members:
             archive = self.archives.enter_context(zipfile.ZipFile(file))
         except (*ZIP_FAULTS, OSError, ValueError):
             raise _damaged(member.within) from None
-        for entry in archive.infolist():
+        for number, entry in enumerate(archive.infolist(), 1):
             path = PurePosixPath(entry.filename.replace("\\", "/"))
             if entry.flag_bits & 1:
                 raise InputError(f"{member.within} is encrypted. Zip it without a password.")
             if entry.header_offset < 0:
                 raise _damaged(member.within)
             if entry.compress_size and not any(map(_is_litter, path.parts)):
+                shown = f"File {number} of {member.within}"
                 yield Member(
-                    path.name, member.within, entry.file_size, partial(archive.open, entry)
+                    path.name, shown, member.within, entry.file_size, partial(archive.open, entry)
                 )
 
 

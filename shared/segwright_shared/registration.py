@@ -58,7 +58,10 @@ def _method(fixed: SimpleITK.Image) -> SimpleITK.ImageRegistrationMethod:
     method.SetMetricUseFixedImageGradientFilter(False)
     method.SetMetricUseMovingImageGradientFilter(False)
     method.SetInterpolator(SimpleITK.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(2.0, 0.02, 100, gradientMagnitudeTolerance=1e-8)
+    # With steps that halve at each turn, ITK's default, it stopped 4 mm short on real brains.
+    method.SetOptimizerAsRegularStepGradientDescent(
+        2.0, minStep=0.02, numberOfIterations=200, relaxationFactor=0.9
+    )
     method.SetOptimizerScalesFromPhysicalShift()
     method.SetShrinkFactorsPerLevel([2, 1])
     method.SetSmoothingSigmasPerLevel([3.0, 0.0])

@@ -107,7 +107,7 @@ def _curves(segmentation: Segmentation, result: Result) -> Image.Image:
     for phase in key_phases(segmentation, result):
         x = across[phase.number]
         pen.line([(x, top), (x, bottom)], GREY)
-        pen.text((x, top - 6), phase.title, WHITE, _font(), anchor="ms")
+        pen.text((x, top - 10), phase.title, WHITE, _font(), anchor="ms")
     for number in range(0, len(across), -(-len(across) // 30)):
         pen.text((across[number], bottom + 8), str(number), GREY, _font(), anchor="mt")
     for place, curve_ml in enumerate(curves_ml):

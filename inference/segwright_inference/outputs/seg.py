@@ -13,7 +13,7 @@ from highdicom.seg import SegmentDescription
 from highdicom.sr import CodedConcept
 from pydicom import Dataset
 from pydicom.tag import Tag
-from pydicom.uid import SegmentationStorage
+from pydicom.uid import UID, SegmentationStorage
 from pydicom.valuerep import format_number_as_ds
 
 from segwright_inference.outputs import codes
@@ -50,7 +50,7 @@ def segmentation_object(segmentation: Segmentation, phase: Phase, identity: Iden
     seg.update(BINARY_PIXELS)
     seg.Columns, seg.Rows = stack.first.plane.size
     seg.NumberOfFrames = len(labels) * len(frames)
-    seg.FrameOfReferenceUID = frames[0].frame_of_reference or new_uid()
+    seg.FrameOfReferenceUID = _frame_of_reference(frames)
     seg.PositionReferenceIndicator = ""
     seg.ContentLabel, seg.ContentCreatorName = "RESEARCH", ""
     seg.ContentDescription, seg.ImageComments = seg.SeriesDescription, identity.comments
@@ -79,6 +79,12 @@ def _segments(card: ModelCard) -> Iterator[Dataset]:
             algorithm_identification=algorithm,
             display_color=CIELabColor.from_rgb(*colour(place)),
         )
+
+
+def _frame_of_reference(frames: list[Frame]) -> str:
+    """Where an anonymiser gave each image its own, one that is well formed."""
+    uids = [UID(frame.frame_of_reference) for frame in frames]
+    return max(uids, key=lambda uid: uid.is_valid) or new_uid()
 
 
 def _referenced_series(frames: list[Frame]) -> list[Dataset]:

@@ -27,7 +27,7 @@ def find_stacks(frames: Iterable[Frame]) -> list[Stack]:
             key=lambda part: (-len(part.frames), part.first.weighting, part.first.acquisition)
         )
         stacks += [replace(part, part=n * (len(parts) > 1)) for n, part in enumerate(parts, 1)]
-    return stacks
+    return _in_order(stacks)
 
 
 def join_stacks(stacks: Sequence[Stack]) -> list[Stack]:
@@ -37,7 +37,7 @@ def join_stacks(stacks: Sequence[Stack]) -> list[Stack]:
     for alike in grouped(joinable, _kind):
         for parallel in _by_plane(alike, lambda stack: stack.first.plane):
             joined += _joined(parallel)
-    return sorted(joined, key=lambda stack: (len(stack.series[0].number), stack.number))
+    return _in_order(joined)
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -45,6 +45,10 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     for item in items:
         groups[key(item)].append(item)
     return list(groups.values())
+
+
+def _in_order(stacks: list[Stack]) -> list[Stack]:
+    return sorted(stacks, key=lambda stack: (stack.series[0].number.zfill(12), stack.part))
 
 
 def _kind(stack: Stack) -> Hashable:

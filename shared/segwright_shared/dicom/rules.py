@@ -24,7 +24,7 @@ def wrong_modality(stack: Stack, channel: Channel) -> str | None:
     return None
 
 
-def wrong_kind(stack: Stack, channel: Channel) -> str | None:
+def wrong_kind(stack: Stack, channel: Channel, *, may_be_unknown: bool) -> str | None:
     """Why the card's rules bar a stack; a caller who chooses the series overrides them."""
     series = stack.series[0]
     if channel.series_words:
@@ -38,6 +38,8 @@ def wrong_kind(stack: Stack, channel: Channel) -> str | None:
         return "is FLAIR, and the model needs a cine" if found == "FLAIR" else None
     if wanted and found and wanted[:2] != found[:2]:
         return f"is {found}, not {wanted}"
+    if wanted and not found and not may_be_unknown:
+        return f"does not say that it is {wanted}"
     return None
 
 

@@ -34,8 +34,10 @@ class Selection:
         """The one best stack. A faulty one still competes, so no other stands in for it."""
         free = [stack for stack in self.stacks if stack not in self.used]
         is_callers = len(self.stacks) == 1 and (is_named or (is_only and bool(self.matched)))
+        is_meant = is_named or is_only or bool(self.matched) or len(self.stacks) == 1
         barred = {
-            stack: wrong_modality(stack, channel) or (not is_callers and wrong_kind(stack, channel))
+            stack: wrong_modality(stack, channel)
+            or (None if is_callers else wrong_kind(stack, channel, may_be_unknown=is_meant))
             for stack in free
         }
         self.reasons |= {stack: reason for stack, reason in barred.items() if reason}

@@ -1,0 +1,185 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import highdicom
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK
+from scipy.spatial.transform import Rotation
+
+from segwright_inference.outputs import write_outputs
+from segwright_shared.card import Channel
+from segwright_shared.dicom.stack import LPS_TO_RAS
+from tests.support import dicom
+from tests.support.hearts import heart, heart_images, segmented
+from tests.support.programs import program
+
+EVERYTHING = ("seg", "sr", "capture")
+ANY = Channel(name="image")
+
+
+def assert_valid(folder, but=()):
+    """`but` are values that came from the source, and must be quoted as they are."""
+    for path in [*folder.glob("s*.dcm"), *folder.glob("capture-00[12].dcm")]:
+        report = subprocess.run([program("dciodvfy"), path], capture_output=True, text=True).stderr
+        errors = [line for line in report.splitlines() if line.startswith("Error")]
+        ours = [line for line in errors if not any(f"<{value}>" in line for value in but)]
+        summary = ["Error - Dicom dataset contains invalid data values for Value Representations"]
+        assert report and ours == (summary if ours != errors else []), path.name
+
+
+def assert_dcmqi_reads(path, mask, phase=0):
+    """The same voxels in patient coordinates, though it crops empty slices."""
+    out = path.with_suffix("")
+    out.mkdir()
+    reader = Path(sys.executable).with_name("segimage2itkimage")
+    arguments = ["--inputDICOM", path, "--outputDirectory", out, "--outputType", "nrrd"]
+    subprocess.run([reader, *arguments], check=True, capture_output=True)
+    found = np.zeros(mask.shape, np.uint8)
+    for file in out.glob("*.nrrd"):
+        image = SimpleITK.ReadImage(file)
+        values = SimpleITK.GetArrayFromImage(image).T
+        affine = np.eye(4)
+        affine[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+        affine[:3, 3] = image.GetOrigin()
+        marked = np.argwhere(values)
+        to_mask = np.linalg.solve(mask.affine, LPS_TO_RAS @ affine)
+        places = marked @ to_mask[:3, :3].T + to_mask[:3, 3]
+        assert np.allclose(places, places.round(), atol=0.02)
+        found[*places.round().astype(int).T] = values[*marked.T]
+    assert np.array_equal(found, mask.phases[phase])
+
+
+def numbers(path):
+    """A report's measurements, by tracking identifier and code."""
+    content = highdicom.sr.srread(path).content
+    groups = (
+        content.get_image_measurement_groups() + content.get_volumetric_roi_measurement_groups()
+    )
+    return {
+        (group.tracking_identifier, measurement.name.value): measurement.value
+        for group in groups
+        for measurement in group.get_measurements()
+    }
+
+
+def per_slice_files(images):
+    images = dicom.one_series_per_slice(images)
+    return [dicom.enhanced(images[start : start + 12]) for start in range(0, len(images), 12)]
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [list, dicom.one_series_per_slice, lambda images: [dicom.enhanced(images)], per_slice_files],
+    ids=("one series", "a series per slice", "enhanced", "enhanced per slice"),
+)
+def test_a_cine_gives_valid_objects_that_cite_the_right_frames(tmp_path, stored):
+    images = stored(heart_images(heart()))
+    segmentation, out = segmented(dicom.save(images, tmp_path / "in"), heart()), tmp_path / "out"
+    result = write_outputs(segmentation, out, EVERYTHING)
+    assert result.files[18:] == ["capture-019.dcm", "seg-ed.dcm", "seg-es.dcm", "sr.dcm"]
+    assert_valid(out)
+    assert_dcmqi_reads(out / "seg-es.dcm", segmentation.mask, phase=6)
+    by_uid = {image.SOPInstanceUID: image for image in images}
+    seg = pydicom.dcmread(out / "seg-es.dcm")
+    for groups, marked in zip(seg.PerFrameFunctionalGroupsSequence, seg.pixel_array, strict=True):
+        cited = groups.DerivationImageSequence[0].SourceImageSequence[0]
+        frames = by_uid[cited.ReferencedSOPInstanceUID].pixel_array.reshape(-1, *marked.shape)
+        brightness = 100 + 300 * groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
+        assert np.array_equal(
+            marked, frames[cited.get("ReferencedFrameNumber", 1) - 1] == brightness
+        )
+    measured = numbers(out / "sr.dcm")
+    assert measured["left_ventricle function", "8811-2"] == result.cardiac.lv_ef_percent
+    assert measured["right_ventricle function", "8822-9"] == result.cardiac.rv_edv_ml
+    assert measured["left_ventricle end-systole", "118565006"] == result.cardiac.lv_esv_ml
+    for name in result.files:
+        written = pydicom.dcmread(out / name)
+        assert (written.StudyInstanceUID, written.PatientID) == (dicom.STUDY, "PHANTOM-77")
+        assert written.ManufacturerModelName == result.model
+        assert written.SeriesDescription.startswith("Research")
+
+
+def test_all_phases_on_request(tmp_path):
+    segmentation = segmented(dicom.save(heart_images(heart(4)), tmp_path / "in"), heart(4))
+    result = write_outputs(segmentation, tmp_path / "out", ["seg-all-phases"])
+    assert result.files == ["seg-ed.dcm", "seg-es.dcm", "seg-phase01.dcm", "seg-phase03.dcm"]
+    assert_dcmqi_reads(tmp_path / "out/seg-phase03.dcm", segmentation.mask, phase=3)
+
+
+def test_an_implausible_result_is_flagged_in_every_object_and_has_no_number(tmp_path):
+    short, out = heart()[:, :, :4], tmp_path / "out"
+    segmentation = segmented(dicom.save(heart_images(short), tmp_path / "in"), short)
+    result = write_outputs(segmentation, out, EVERYTHING)
+    for name in result.files:
+        assert pydicom.dcmread(out / name).SeriesDescription.startswith("UNRELIABLE")
+        assert b"The stack stops short" in (out / name).read_bytes()
+    assert not numbers(out / "sr.dcm")
+    assert json.loads((out / "result.json").read_text())["cardiac"]["lv_ef_percent"] is None
+    assert_valid(out)
+
+
+@pytest.mark.parametrize("present", [(), (1, 3)])
+def test_absent_labels_are_still_described(tmp_path, present):
+    mask, out = np.zeros((9, 7, 5), np.uint8), tmp_path / "out"
+    mask[2, 3, list(present)] = present
+    folder = dicom.save(dicom.series(dicom.voxels()), tmp_path / "in")
+    segmentation = segmented(folder, mask, ("a", "b", "wmh"), ANY, counts_lesions=True)
+    write_outputs(segmentation, out, EVERYTHING)
+    seg = highdicom.seg.segread(out / "seg.dcm")
+    assert [segment.SegmentLabel for segment in seg.SegmentSequence] == ["a", "b", "wmh"]
+    assert seg.NumberOfFrames == 15 and seg.pixel_array.sum() == len(present)
+    assert numbers(out / "sr.dcm")["all lesions", "246206008"] == len(present)
+    assert_valid(out)
+    assert_dcmqi_reads(out / "seg.dcm", segmentation.mask)
+
+
+def test_an_off_centre_blob_keeps_its_place_in_every_orientation(tmp_path):
+    blob = np.zeros((9, 7, 5), np.uint8)
+    blob[1:3, 4:6, 3:] = 1
+    turns = Rotation.create_group("O").as_matrix().round()[:, :2].reshape(-1, 6)
+    for number, orientation in enumerate([*turns.tolist(), dicom.SHORT_AXIS]):
+        folder = dicom.save(dicom.series(dicom.voxels(), 1, orientation), tmp_path / str(number))
+        segmentation = segmented(folder, blob, ["blob"], ANY)
+        write_outputs(segmentation, folder / "out", ["seg"])
+        volume = highdicom.seg.segread(folder / "out/seg.dcm").get_volume(combine_segments=True)
+        centre = volume.affine @ (*np.argwhere(volume.array).mean(axis=0), 1)
+        expected = segmentation.mask.affine @ (*np.argwhere(blob).mean(axis=0), 1)
+        assert np.allclose(LPS_TO_RAS @ centre, expected, atol=0.01)
+
+
+def test_names_keep_their_letters_and_invalid_details_are_left_empty(tmp_path):
+    odd = {"PatientName": "Müller^Zoë", "StudyDate": "00000000", "PatientSex": "U"}
+    images = dicom.series(dicom.voxels(), SpecificCharacterSet="ISO_IR 100", **odd)
+    segmentation = segmented(dicom.save(images, tmp_path / "in"), lambda v: v > 500, ["é"], ANY)
+    write_outputs(segmentation, tmp_path / "out", EVERYTHING)
+    seg = pydicom.dcmread(tmp_path / "out/seg.dcm")
+    assert (seg.PatientName, seg.StudyDate, seg.PatientSex) == ("Müller^Zoë", "", "")
+    assert_valid(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    "name", ["odd_frame_size/image", "odd_frame_size/multiframe", "enhanced/philips_sagittal/dicom"]
+)
+def test_real_series_round_trip(data, tmp_path, name):
+    def bright(voxels):
+        return voxels > np.percentile(voxels, 90)
+
+    segmentation = segmented(data / "dicom" / name, bright, ["bright"], ANY)
+    write_outputs(segmentation, tmp_path / "out", EVERYTHING)
+    assert_valid(tmp_path / "out")
+    assert_dcmqi_reads(tmp_path / "out/seg.dcm", segmentation.mask)
+
+
+def test_the_real_cines_only_errors_are_its_own_malformed_uids(data, tmp_path):
+    segmentation = segmented(
+        data / "dicom/cine", lambda voxels: np.digitize(voxels, (400, 500, 600))
+    )
+    result = write_outputs(segmentation, tmp_path / "out", EVERYTHING)
+    frames = segmentation.mask.source.stack.frames
+    assert_valid(tmp_path / "out", but=[frame.instance.uid for frame in frames])
+    phase = int(np.argmax(result.volumes_ml["left_ventricle"]))
+    assert_dcmqi_reads(tmp_path / f"out/seg-phase{phase:02}.dcm", segmentation.mask, phase)
