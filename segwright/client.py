@@ -13,6 +13,7 @@ from typing import IO, Any
 from urllib.parse import quote
 
 import requests
+from requests.auth import HTTPBasicAuth
 
 from segwright_shared.errors import (
     CancelledError,
@@ -40,7 +41,7 @@ class Client:
         self._session = requests.Session()
         if not (token := token or Settings().token):
             raise InputError("The gateway needs a token. Set SEGWRIGHT_TOKEN.")
-        self._session.auth = (b"", token.strip().encode())
+        self._session.auth = HTTPBasicAuth(b"", token.strip().encode())
 
     def segment(
         self,

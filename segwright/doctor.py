@@ -26,7 +26,8 @@ SERVICES = {
 def examine() -> list[Check]:
     workspace = Workspace.from_settings()
     models = Models(workspace)
-    checks = dependencies(workspace) | {"training": _training, "gpu": partial(_gpu, models)}
+    checks = dependencies(workspace)
+    checks |= {"training": _training, "gpu": partial(_gpu, models)}
     if Settings().broker_url:
         checks |= {name: partial(_service, workspace, name) for name in SERVICES}
     checks |= {f"model {name}": partial(_model, models, name) for name in models.names()}

@@ -14,6 +14,7 @@ from flask import Response, current_app, g, request
 from segwright_gateway import audit, openapi
 from segwright_gateway.access import check_access, current_workspace
 from segwright_gateway.admission import Admission
+from segwright_gateway.console import routes as console
 from segwright_gateway.metrics import Metrics
 from segwright_gateway.refusals import answer_errors_as_json
 from segwright_gateway.routes import jobs, models, searches, segment, status
@@ -44,11 +45,12 @@ def create_app(workspace: Workspace) -> APIFlask:
     )
     app.config.update(
         MAX_CONTENT_LENGTH=MAX_JSON_BYTES,  # `uploads` raises it, request by request.
+        AUTO_SERVERS=False,  # Behind a proxy, it would name the inner address.
         OPENAPI_VERSION="3.1.0",
         DOCS_FAVICON="docs/favicon-32x32.png",
         SWAGGER_UI_CSS="docs/swagger-ui.css",
         SWAGGER_UI_BUNDLE_JS="docs/swagger-ui-bundle.js",
-        SWAGGER_UI_STANDALONE_PRESET_JS="data:text/javascript,",
+        SWAGGER_UI_STANDALONE_PRESET_JS="docs/swagger-ui-standalone-preset.js",
         SWAGGER_UI_CONFIG={"validatorUrl": None},
     )
     app.extensions.update(
@@ -57,9 +59,9 @@ def create_app(workspace: Workspace) -> APIFlask:
         admission=Admission(Settings()),
         metrics=Metrics(workspace),
     )
-    for module in (segment, jobs, models, searches, status):
+    for module in (segment, jobs, models, searches, status, console):
         app.register_blueprint(module.blueprint)
-    for name in ("segwright_gateway.console", "segwright_gateway.pacs"):
+    for name in ("segwright_gateway.pacs",):
         if find_spec(name) and hasattr(import_module(name), "blueprint"):
             app.register_blueprint(import_module(name).blueprint)
     app.before_request(_begin)

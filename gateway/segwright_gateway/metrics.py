@@ -28,7 +28,7 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         ours: dict[str, Any] = {"namespace": "segwright", "registry": self.registry}
-        timed = ours | {"buckets": BUCKETS_S}
+        timed: dict[str, Any] = ours | {"buckets": BUCKETS_S}
         self.requests = Counter("requests", "Answers", ["route", "status"], **ours)
         self.request_seconds = Histogram("request_seconds", "Time to answer", ["route"], **timed)
         self.stage_seconds = Histogram("stage_seconds", "Time by stage", ["stage"], **timed)

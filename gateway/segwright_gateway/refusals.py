@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from typing import Any
 
 from apiflask import APIFlask, HTTPError
 from flask.typing import ResponseReturnValue
@@ -30,7 +31,7 @@ def answer_errors_as_json(app: APIFlask) -> None:
     app.register_error_handler(Exception, _from_anywhere)
 
 
-def _from_apiflask(error: HTTPError) -> ResponseReturnValue:
+def _from_apiflask(error: HTTPError) -> tuple[dict[str, object], int, Any]:
     message = " ".join(_faults(error.detail)) or error.message
     return {"message": message}, error.status_code, error.headers
 

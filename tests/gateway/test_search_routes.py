@@ -41,7 +41,7 @@ def test_one_bad_search_refuses_the_list(client, dataset, tmp_path):
     assert client.get("/v1/searches").json == []
 
 
-def test_the_description_is_whole_and_its_page_needs_no_other_host(app):
+def test_the_description_is_whole(app):
     client = app.test_client()
     spec = client.get("/openapi.json").json
     for name in re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(spec)):
@@ -50,6 +50,3 @@ def test_the_description_is_whole_and_its_page_needs_no_other_host(app):
     assert {"format", "crf", "series"} <= {each["name"] for each in segment["parameters"]}
     assert "multipart/form-data" in segment["requestBody"]["content"]
     assert segment["security"]
-    assets = re.findall(r'(?:src|href)="(?!data:)([^"]+)"', client.get("/docs").text)
-    assert len(assets) == 3
-    assert all(client.get(f"/{asset}").status_code == 200 for asset in assets)

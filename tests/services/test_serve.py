@@ -13,6 +13,7 @@ from contextlib import suppress
 import numpy as np
 import psutil
 import pytest
+from playwright.sync_api import sync_playwright
 
 import segwright
 from segwright.phantoms import write_phantoms
@@ -21,7 +22,7 @@ from tests.support.damage import damage_run
 from tests.support.http import TOKEN, dicom_slices, nifti_bytes, serve, voxels, zipped
 from tests.support.models import publish_threshold_model
 from tests.support.overload import overload_run
-from tests.support.programs import eventually
+from tests.support.programs import eventually, program
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +69,20 @@ def test_the_command_refuses_through_a_server_as_it_does_alone(gateway, tmp_path
         answer = command("segment", text, *options)
         assert (answer.returncode, said in answer.stderr) == (2, True), answer.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_the_docs_page_draws_without_another_host(gateway):
+    options = ["--disable-background-networking", "--disable-component-update"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=options)
+        page, requested, errors = browser.new_page(), [], []
+        page.on("request", lambda request: requested.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(f"{gateway.url}/docs")
+        page.get_by_text("Segment a study").click()
+        page.get_by_text("Series numbers or UIDs").wait_for()
+    assert errors == []
+    assert all(url.startswith(gateway.url) for url in requested)
 
 
 def test_a_port_in_use_is_refused(gateway):

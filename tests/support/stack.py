@@ -21,10 +21,9 @@ UNKNOWN_FLAGS = {"--allow-client-shm=true"}
 class Stack:
     """`start("trainer-2")` runs a second trainer. Each service logs to `folder/NAME.log`."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder):
         self.folder = Path(folder)
         self.home = self.folder / "home"
-        self.settings = {f"SEGWRIGHT_{name.upper()}": str(v) for name, v in settings.items()}
         ports = {port: str(free_port()) for port in ("6379", "8000", "8001", "8002")}
         self.local = {
             "/workspace": str(self.home),
@@ -98,9 +97,10 @@ class Stack:
 
     def environment(self, name):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("SEGWRIGHT_")}
-        own = {k: self.localised(v) for k, v in _service(name).get("environment", {}).items()}
+        given = _service(name).get("environment", {})
+        own = {k: self.localised(v) for k, v in given.items() if v is not None}
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        return inherited | own | self.settings | {"PATH": path, "OMP_NUM_THREADS": "1"}
+        return inherited | own | {"PATH": path, "OMP_NUM_THREADS": "1"}
 
     def localised(self, text):
         return re.sub("|".join(map(re.escape, self.local)), lambda m: self.local[m[0]], text)

@@ -3,17 +3,17 @@
 from apiflask import APIBlueprint
 from flask import request, url_for
 from flask.typing import ResponseReturnValue
-from segwright_searcher.store import Searches
-from segwright_shared.options import SearchRequest
 
 from segwright_gateway import audit
 from segwright_gateway.access import current_workspace
 from segwright_gateway.openapi import describes, json_of
 from segwright_gateway.routes.bodies import read_json
+from segwright_searcher.store import Searches
 from segwright_shared.card import Channel, Label
 from segwright_shared.datasets import Datasets
 from segwright_shared.errors import InputError
 from segwright_shared.extras import require_trainer
+from segwright_shared.options import SearchRequest
 from segwright_shared.records import Model
 from segwright_shared.searches import Search
 from segwright_shared.settings import Settings
@@ -27,8 +27,8 @@ class DatasetSummary(Model):
     """Case names and paths stay on the server."""
 
     name: str
-    channels: list[Channel]
-    labels: list[Label]
+    channels: tuple[Channel, ...]
+    labels: tuple[Label, ...]
     cases: int
 
 
