@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from segwright_inference.components import filter_components
 from segwright_inference.decision import decide
 from segwright_inference.predictor import Predictor
 from segwright_shared.bounds import Box, bounding_box
@@ -25,7 +24,6 @@ def find_box(predictor: Predictor, phases: Sequence[Sequence[np.ndarray]]) -> Bo
         return everything
     slices = slice((grid.shape[0] - 1) % SLICE_STRIDE // 2, None, SLICE_STRIDE)
     mask = decide(predictor.logits(phases[0], everything, slices), method)
-    mask = filter_components(mask, method.refinement.components)
     box = bounding_box(mask, np.ceil(margin_mm / grid.spacing_mm))
     if box is None or any(label.value not in mask[box] for label in method.scored_labels):
         return everything

@@ -2,16 +2,17 @@
 
 import numpy as np
 
+from segwright_inference.components import filter_components
 from segwright_shared.card import Method
 
 
 def decide(logits: np.ndarray, method: Method) -> np.ndarray:
-    """Each voxel's likeliest label, as the user's own value."""
+    """Each voxel's likeliest label, as the user's own value, less the parts that the card drops."""
     best, mask = logits[0].copy(), np.zeros(logits.shape[1:], np.uint8)
     for label, scores in zip(method.scored_labels, logits[1:], strict=True):
         np.copyto(mask, label.value, casting="unsafe", where=scores > best)
         np.maximum(best, scores, out=best)
-    return mask
+    return filter_components(mask, method.refinement.components, confidence=best - logits[0])
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from segwright_inference.box import find_box, touches_edge
-from segwright_inference.components import filter_components
 from segwright_inference.decision import decide, softmax
 from segwright_inference.outputs import check_formats
 from segwright_inference.predictor import Predictor
@@ -64,7 +63,7 @@ def segment_study(
         with watch("refine"):
             logits, box = (logits, box) if probabilities else predictor.trimmed(logits, box)
             logits = grid.to_native(logits, box)
-            mask = filter_components(decide(logits, method), method.refinement.components)
+            mask = decide(logits, method)
             return Region(grid.native_box(box), mask, softmax(logits) if probabilities else None)
 
     box = find_box(predictor, phases)

@@ -74,11 +74,6 @@ class Run:
             raise SegwrightError(outcomes[0])
         return outcomes
 
-    def result(self, stage: str, name: str, trial: Trial) -> TrialResult:
-        (outcome,) = self.results(stage, {name: trial})
-        assert isinstance(outcome, TrialResult)
-        return outcome
-
     def publish(self, plan: Plan, parent: str | None) -> Published:
         request = self.request
         publication = Publication(

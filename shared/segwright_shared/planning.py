@@ -78,7 +78,7 @@ def recipe_for(dataset: Dataset, method: Method) -> Recipe:
         batch_size=8 if flat else 2,
         gpu_batch_size=32 if flat else 4,
         sample_shapes=((z, y, x),),
-        foreground_share=0.85,
+        foreground_share=0.8,
         augmentation=_augmentation(dataset, any_angle=flat),
     )
 

@@ -132,3 +132,11 @@ def test_an_image_too_large_once_resampled_is_refused():
     image = Volume(blob().data, np.diag([1500, 1500, 8000, 1]))
     with pytest.raises(TooLargeError):
         segment(image, with_spacing(threshold_method(), (1, 1, 1)))
+
+
+def test_a_wide_doubtful_patch_does_not_displace_a_confident_organ():
+    image = blob()
+    organ = image.data > 5
+    image.data[60:90, 10:40, 1:6] = 3.5
+    assert (segment(image, threshold_method())[0].data > 0).sum() > 3 * organ.sum()
+    assert np.array_equal(segment(image, BOXED)[0].data, organ)

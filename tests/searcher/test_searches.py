@@ -85,9 +85,9 @@ def test_width_that_buys_no_accuracy_is_given_up(searches):
 
 def test_a_search_that_does_not_beat_its_start_publishes_the_start(searches):
     id = submit(searches)
-    search, requests = run(searches, id, lambda name, plan: 0.95 if name == "control" else 0.9)
+    search, requests = run(searches, id, lambda name, plan: 0.99 if "control" in name else 0.9)
     assert requests["final"].plan == searches.order(id).plan
-    assert "the starting network is published" in search.notes[0]
+    assert "did not beat its starting network" in search.notes[0]
 
 
 def test_a_latency_limit_narrows_only_as_far_as_it_must(searches):

@@ -1,0 +1,23 @@
+"""Run the speed benchmarks one after another, or those that are named."""
+
+import subprocess
+import sys
+
+ALL = (
+    "doors",
+    "dicom",
+    "patches",
+    "crf",
+    "evaluate",
+    "mdgru",
+    "triton_transport",
+    "workers",
+    "search",
+)
+
+failed = []
+for name in sys.argv[1:] or ALL:
+    print(f"\n== {name}", flush=True)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+        failed.append(name)
+sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
