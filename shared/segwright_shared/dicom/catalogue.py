@@ -27,6 +27,10 @@ class Catalogue:
     unreadable: int = 0
     _series: dict[tuple[str, ...], Series] = field(default_factory=dict)
 
+    @property
+    def series(self) -> list[Series]:
+        return list(self._series.values())
+
     def add(self, member: Member, head: bytes) -> None:
         try:
             self._add(member, *read_header(member, head))
@@ -69,9 +73,13 @@ class Catalogue:
         return self._series[key]
 
 
+def lacks_its_pixels(values: Attributes, pixels: PixelElement | None) -> bool:
+    return pixels is None and "Image Storage" in UID(values.text("SOPClassUID")).name
+
+
 def _why_no_scan(series: Series, values: Attributes, pixels: PixelElement | None) -> str | None:
     image_type = values.text("ImageType").upper()
-    if pixels is None and "Image Storage" in UID(values.text("SOPClassUID")).name:
+    if lacks_its_pixels(values, pixels):
         return NO_PIXELS
     if pixels is None or series.modality in NOT_SCANS:
         return f"is not a scan ({series.modality or 'no modality'})"

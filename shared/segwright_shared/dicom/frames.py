@@ -40,6 +40,7 @@ class Series:
     body_part: str
     has_contrast_agent: bool
     study_uid: str
+    study_description: str
     patient: tuple[str, str]
 
     @classmethod
@@ -56,6 +57,7 @@ class Series:
             body_part=text("BodyPartExamined").upper(),
             has_contrast_agent=text("ContrastBolusAgent").upper() not in ("", "NO", "NONE"),
             study_uid=text("StudyInstanceUID"),
+            study_description=text("StudyDescription"),
             patient=(text("PatientID"), "".join(filter(str.isalnum, text("PatientName").upper()))),
         )
 

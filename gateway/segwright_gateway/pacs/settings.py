@@ -1,0 +1,129 @@
+"""`pacs.yaml` in the workspace: who may send, which model runs, and where results go."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import yaml
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FilePath,
+    HttpUrl,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+
+from segwright_shared.errors import InputError
+from segwright_shared.records import Model, explain
+from segwright_shared.workspace import NAME_PATTERN, Workspace
+
+T = TypeVar("T")
+OneOrMore = Annotated[
+    tuple[T, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+AeTitle = Annotated[str, Field(pattern=r"^[!-\[\]-~][ -\[\]-~]{0,15}$")]
+Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]+$")]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Caller(Model):
+    ae_title: AeTitle
+    host: Host
+
+
+class Listener(Model):
+    """Receives C-STORE and C-ECHO, from `callers` only."""
+
+    ae_title: AeTitle = "SEGWRIGHT"
+    host: Host = "127.0.0.1"
+    port: Port = 11112
+    callers: tuple[Caller, ...] = Field(min_length=1)
+
+
+class Archive(Model):
+    """Reached by DICOMweb at `url`, or by C-STORE at `ae_title`, `host` and `port`."""
+
+    url: HttpUrl | None = None
+    user: str | None = None
+    password: SecretStr | None = None
+    password_file: FilePath | None = None
+    ae_title: AeTitle | None = None
+    host: Host | None = None
+    port: Port | None = None
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        dimse = (self.ae_title, self.host, self.port)
+        if any(dimse) if self.url else not all(dimse):
+            raise ValueError("give either url, or all of ae_title, host and port")
+        return self
+
+    @property
+    def secret(self) -> str | None:
+        if self.password_file:
+            return self.password_file.read_text(encoding="utf-8-sig").strip()
+        return self.password.get_secret_value() if self.password else None
+
+
+class Rule(Model):
+    """A study matches if one of its series meets every condition that is given."""
+
+    model: str = Field(pattern=rf"^{NAME_PATTERN}(:[0-9]+)?$")
+    sender: OneOrMore[str] = ()
+    modality: OneOrMore[str] = ()
+    body_part: OneOrMore[str] = ()
+    description: OneOrMore[str] = ()
+    formats: OneOrMore[Literal["seg", "seg-all-phases", "sr", "capture"]] = ("seg", "sr")
+    send_to: OneOrMore[str] = ()
+
+
+class PacsSettings(Model):
+    quiet_s: float = Field(default=30, gt=0, le=86400)
+    listener: Listener | None = None
+    archives: dict[Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")], Archive] = Field(
+        default_factory=dict
+    )
+    rules: tuple[Rule, ...] = (Rule(model="cardiac"),)
+
+    @model_validator(mode="after")
+    def _knows_its_archives(self) -> Self:
+        if unknown := {name for rule in self.rules for name in rule.send_to} - set(self.archives):
+            raise ValueError(f"send_to names {min(unknown)!r}, which is not among the archives")
+        return self
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> Self:
+        path = workspace.root / "pacs.yaml"
+        return cls.read(path) if path.exists() else cls()
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Errors do not quote the file, which may hold a password."""
+        try:
+            return cls.model_validate(yaml.load(path.read_bytes(), _Loader) or {})
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise InputError(f"{path.name}, line {line}: {error.problem}.") from None
+        except yaml.YAMLError:
+            raise InputError(f"{path.name} is not UTF-8 text.") from None
+        except ValidationError as error:
+            raise InputError(f"{path.name}: {explain(error)}.") from None
+        except OSError as error:
+            raise InputError(f"{path.name} cannot be read: {error.strerror}.") from None
+
+    @property
+    def ae_title(self) -> str:
+        return self.listener.ae_title if self.listener else "SEGWRIGHT"
+
+
+class _Loader(yaml.BaseLoader):
+    """Values stay text, so a title such as NO or 0012 is not altered. No key may be repeated."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value} is repeated", key.start_mark)
+        mapping = super().construct_mapping(node, deep)
+        return {key: value for key, value in mapping.items() if value != ""}
