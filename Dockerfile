@@ -44,7 +44,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends orthanc orthanc-dicomweb \
     && rm -rf /var/lib/apt/lists/*
 USER 10001
-CMD ["/usr/sbin/Orthanc", "/orthanc/orthanc.json"]
+CMD ["Orthanc", "/orthanc/orthanc.json"]
 
 FROM serving AS gateway
 EXPOSE 8000

@@ -140,7 +140,38 @@ services:
       <<: *often
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
 
+  # A PACS to try it all with: docker compose --profile orthanc up
+  orthanc-setup:
+    <<: *hardened
+    profiles: [orthanc]
+    build: {context: ., target: gateway}
+    command: [python, -m, segwright.deployment, orthanc, /orthanc/, "http://gateway:8000", "http://orthanc:8042"]
+    restart: "no"
+    environment:
+      SEGWRIGHT_HOME: /workspace
+    volumes:
+      - workspace:/workspace
+      - orthanc:/orthanc
+    depends_on:
+      setup: {condition: service_completed_successfully}
+
+  orthanc:
+    <<: *hardened
+    profiles: [orthanc]
+    build: {context: ., target: orthanc}
+    command: [Orthanc, /orthanc/orthanc.json]
+    volumes:
+      - orthanc:/orthanc
+    ports:
+      - 127.0.0.1:8042:8042
+    depends_on:
+      orthanc-setup: {condition: service_completed_successfully}
+    healthcheck:
+      <<: *often
+      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 8042))"]
+
 volumes:
+  orthanc:
   workspace:
   models:
   secrets:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from segwright.processes import gpus
+from segwright_gateway import pacs
 from segwright_gateway.health import Check, dependencies, run_checks
 from segwright_inference.runtime import CUDA, load_network, onnx_session
 from segwright_shared.errors import SegwrightError, UnavailableError
@@ -28,6 +29,7 @@ def examine() -> list[Check]:
     models = Models(workspace)
     checks = dependencies(workspace)
     checks |= {"training": _training, "gpu": partial(_gpu, models)}
+    checks["pacs"] = partial(pacs.check, workspace)
     if Settings().broker_url:
         checks |= {name: partial(_service, workspace, name) for name in SERVICES}
     checks |= {f"model {name}": partial(_model, models, name) for name in models.names()}

@@ -33,7 +33,12 @@ def serving(host: str, port: int) -> Iterator[Served]:
 
     The socket is held here, so callers wait rather than fail while the gateway starts or restarts.
     """
-    token = Tokens(Workspace.from_settings()).first()
+    workspace = Workspace.from_settings()
+    if (workspace.root / "pacs.yaml").exists():
+        from segwright_gateway import pacs
+
+        pacs.check(workspace)
+    token = Tokens(workspace).first()
     with _listen(host, port) as listener:
         children = [Child(["gateway", str(listener.fileno())], descriptors=[listener.fileno()])]
         if not Settings().broker_url:

@@ -4,14 +4,12 @@ import logging
 import time
 import uuid
 from functools import partial
-from importlib import import_module
 from importlib.metadata import version
-from importlib.util import find_spec
 
 from apiflask import APIFlask
 from flask import Response, current_app, g, request
 
-from segwright_gateway import audit, openapi
+from segwright_gateway import audit, openapi, pacs
 from segwright_gateway.access import check_access, current_workspace
 from segwright_gateway.admission import Admission
 from segwright_gateway.console import routes as console
@@ -59,11 +57,8 @@ def create_app(workspace: Workspace) -> APIFlask:
         admission=Admission(Settings()),
         metrics=Metrics(workspace),
     )
-    for module in (segment, jobs, models, searches, status, console):
+    for module in (segment, jobs, models, searches, status, pacs, console):
         app.register_blueprint(module.blueprint)
-    for name in ("segwright_gateway.pacs",):
-        if find_spec(name) and hasattr(import_module(name), "blueprint"):
-            app.register_blueprint(import_module(name).blueprint)
     app.before_request(_begin)
     app.before_request(check_access)
     app.after_request(_end)

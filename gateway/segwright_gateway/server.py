@@ -5,9 +5,6 @@ import socket
 import struct
 import time
 from contextlib import suppress
-from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from flask import Flask
@@ -87,6 +84,7 @@ class Server(BaseApplication):
             self.cfg.set(name, options[name])
 
     def load(self) -> Flask:
+        from segwright_gateway import pacs
         from segwright_gateway.app import create_app
         from segwright_gateway.keeper import Keeper, keep_running
 
@@ -95,9 +93,7 @@ class Server(BaseApplication):
 
         def keep() -> None:
             with lock(self.workspace, "gateway"):
-                name = "segwright_gateway.pacs"
-                if find_spec(name) and hasattr(import_module(name), "run"):
-                    keep_running(partial(import_module(name).run, self.workspace))
+                pacs.run(self.workspace)
                 keep_running(keeper.run).join()
 
         keep_running(keep)

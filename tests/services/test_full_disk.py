@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
 from contextlib import suppress
 
 import pytest
@@ -16,19 +14,14 @@ from segwright_shared.models import Models
 from segwright_shared.workspace import Workspace
 from tests.support.http import nifti_bytes
 from tests.support.models import publish_threshold_model
-from tests.support.programs import ROOT, missing, program
+from tests.support.programs import run_isolated
 
 PAGE = 4096
 
 
 def test_a_full_disk_is_reported_and_leaves_nothing_half_written(workspace):
-    mount = 'mount -t tmpfs -o size=48m tmpfs "$SEGWRIGHT_HOME" && exec "$@"'
-    inside = [program("unshare"), "--user", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
-    if subprocess.run([*inside, "true"], capture_output=True).returncode:
-        missing("this user may not mount a tmpfs")
-    subprocess.run(
-        [*inside, sys.executable, "-m", "tests.services.test_full_disk"], cwd=ROOT, check=True
-    )
+    mount = 'mount -t tmpfs -o size=48m tmpfs "$SEGWRIGHT_HOME"'
+    run_isolated("tests.services.test_full_disk", "mount", mount)
 
 
 def leave_free(workspace, size):

@@ -13,7 +13,7 @@ from segwright.phantoms import write_phantoms
 from segwright_shared.attempts import Work
 from segwright_shared.models import Models
 from segwright_shared.workspace import Workspace
-from tests.support.http import nifti_bytes, voxels
+from tests.support.http import RELATED, dicom_slices, nifti_bytes, related, voxels
 from tests.support.models import publish_threshold_model
 from tests.support.programs import eventually
 
@@ -27,12 +27,13 @@ def start_everything(stack):
 
 
 class KillRun:
-    """Each round posts jobs, kills a service or one of its processes, and sees all move again."""
+    """Each round sends jobs and a study, kills a service or a process in it, and sees all move."""
 
     def __init__(self, stack, seed):
         self.stack, self.rng = stack, random.Random(seed)
         self.workspace = Workspace(stack.home)
         publish_threshold_model(self.workspace)
+        (stack.home / "pacs.yaml").write_text("quiet_s: 1\nrules: [{model: bright, formats: seg}]")
         self.scans = [nifti_bytes(number, size=128, slices=10) for number in range(4)]
         self.jobs, self.searches, self.recoveries = {}, [], []
 
@@ -48,6 +49,8 @@ class KillRun:
             assert eventually(lambda job=job: self._ended(job))["status"] == "done"
             mask = self._ask("GET", f"{job}/files/mask.nii.gz").content
             assert np.array_equal(voxels(mask), masks[number])
+        studies = eventually(lambda: self._ended_studies(kills), pause_s=0.5)
+        assert [study["status"] for study in studies] == ["done"] * kills
         return self._figures(sum(map(self._check_search, self.searches)))
 
     def _round(self, name):
@@ -55,6 +58,8 @@ class KillRun:
             self.searches.append(self._ask("POST", "/v1/searches", json=SEARCH).json()["id"])
         eventually(self._search_moves, pause_s=0.2)
         time.sleep(self.rng.uniform(0, 1))
+        study = related(dicom_slices(seed=len(self.recoveries)))
+        self._ask("POST", "/dicom-web/studies", data=study, headers={"Content-Type": RELATED})
         for _ in range(3):
             self._post_job()
         time.sleep(self.rng.uniform(0, 0.1))
@@ -85,6 +90,11 @@ class KillRun:
     def _ended(self, job):
         shown = self._ask("GET", job).json()
         return shown["finished"] and shown
+
+    def _ended_studies(self, count):
+        jobs = self._ask("GET", "/v1/jobs").json()
+        studies = [job for job in jobs if job["origin"] == "pacs" and job["finished"]]
+        return len(studies) >= count and studies
 
     def _search(self):
         return self._ask("GET", f"/v1/searches/{self.searches[-1]}").json()

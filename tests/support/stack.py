@@ -24,30 +24,37 @@ class Stack:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.home = self.folder / "home"
-        ports = {port: str(free_port()) for port in ("6379", "8000", "8001", "8002")}
+        ports = {port: str(free_port()) for port in ("6379", "8000", "8001", "8002", "8042")}
         self.local = {
             "/workspace": str(self.home),
             "/secrets": str(self.folder / "secrets"),
             "0.0.0.0": "127.0.0.1",
             "//redis:": "//127.0.0.1:",
+            "//gateway:": "//127.0.0.1:",
+            "//orthanc:": "//127.0.0.1:",
+            "/orthanc/": f"{self.folder}/orthanc/",
             "triton:": "127.0.0.1:",
             **ports,
         }
         self.url = f"http://127.0.0.1:{ports['8000']}"
         self.triton_url = f"127.0.0.1:{ports['8001']}"
+        self.orthanc_url = f"http://127.0.0.1:{ports['8042']}"
         self.redis_port = int(ports["6379"])
         self.shm_prefix = f"triton_backend_{ports['8001']}_"
         self.processes = {}
 
     def __enter__(self):
-        self.start("setup")
-        assert self.processes.pop("setup").wait() == 0, self.log("setup")
+        self.complete("setup")
         self.token = (self.home / "token").read_text().strip()
         return self
 
     def __exit__(self, *_):
         for name in list(self.processes):
             self.stop(name)
+
+    def complete(self, name):
+        self.start(name)
+        assert self.processes.pop(name).wait() == 0, self.log(name)
 
     def up(self, *names):
         for name in names:

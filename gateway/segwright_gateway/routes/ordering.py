@@ -10,8 +10,9 @@ from flask import request
 from segwright_gateway import audit
 from segwright_gateway.access import current_workspace
 from segwright_gateway.order import Order, OrderedInput, arrange
+from segwright_gateway.pacs import fetch_study
 from segwright_gateway.uploads import Upload, receive
-from segwright_shared.contents import BARE_DICOM_STARTS
+from segwright_shared.contents import is_dicom
 from segwright_shared.errors import InputError
 from segwright_shared.models import Models
 
@@ -28,8 +29,6 @@ def take_order(model: str, options: dict[str, Any], formats: list[str], files: P
     card = Models(current_workspace()).get(model).card
     audit.note(model=card.reference)
     if "study" in options:
-        from segwright_gateway.pacs import fetch_study
-
         files.mkdir()
         fetch_study(current_workspace(), options.get("archive"), options["study"], files)
         inputs: tuple[OrderedInput, ...] = (OrderedInput(),)
@@ -54,7 +53,7 @@ def _require_dicom(uploads: list[Upload]) -> None:
     """A folder may hold stray files, but here one would be a slice that was damaged on the way."""
     for number, upload in enumerate(uploads, 1):
         with upload.path.open("rb") as file:
-            if (head := file.read(132))[128:] != b"DICM" and not head.startswith(BARE_DICOM_STARTS):
+            if not is_dicom(file.read(132)):
                 raise InputError(f"Part {number} of the multipart/related body is not DICOM.")
 
 
