@@ -13,6 +13,7 @@ import numpy as np
 
 from segwright.cli.printing import show_table
 from segwright_shared.limits import MAX_FILES
+from tests.support.dicom import zipped
 from tests.support.http import (
     RELATED,
     dicom_slices,
@@ -20,7 +21,6 @@ from tests.support.http import (
     nifti_bytes,
     related,
     serve,
-    zipped,
 )
 
 

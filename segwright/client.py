@@ -1,13 +1,10 @@
 """A client for a gateway. Studies go as jobs, so a restart of the gateway loses nothing."""
 
 import os
-import shutil
-import tempfile
+import re
 import time
-import uuid
-import zipfile
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
@@ -15,6 +12,7 @@ from urllib.parse import quote
 import requests
 from requests.auth import HTTPBasicAuth
 
+from segwright.form import form_of
 from segwright_shared.errors import (
     CancelledError,
     InputError,
@@ -23,6 +21,7 @@ from segwright_shared.errors import (
     TooLargeError,
     UnavailableError,
 )
+from segwright_shared.inputs import Input
 from segwright_shared.records import staged
 from segwright_shared.settings import Settings
 
@@ -53,7 +52,12 @@ class Client:
         series: Sequence[str] = (),
     ) -> dict[str, Any]:
         """Segment one study, put its files in the folder `out`, and return its result.json."""
-        job = self.wait(self.submit(inputs, model, formats, crf, series))
+        try:
+            job = self.wait(self.submit(inputs, model, formats, crf, series))
+        except InputError as error:  # The gateway keeps no file's name, so put ours back.
+            names = {f"{n}": each.path.name for n, each in enumerate(_parsed(inputs), 1)}
+            message = re.sub(r"upload-(\d+)(_[\w-]+)?", lambda m: names.get(m[1], m[0]), str(error))
+            raise type(error)(message) from None
         if out is not None:
             self.download(job["id"], out)
         return job["result"]
@@ -70,7 +74,7 @@ class Client:
         route = f"models/{quote(model, safe=':')}"
         self._request("GET", route)  # A wrong name or token should not cost an upload.
         query = {"format": list(formats), "crf": crf, "series": list(series)}
-        with _form(inputs) as (body, media_type):
+        with form_of(_parsed(inputs)) as (body, media_type):
             headers = {"Content-Type": media_type}
             answer = self._request("POST", f"{route}/jobs", body, params=query, headers=headers)
         return answer.json()["id"]
@@ -149,34 +153,5 @@ def _error(answer: requests.Response) -> SegwrightError:
     return ERRORS.get(status, InputError if status < 500 else SegwrightError)(message)
 
 
-@contextmanager
-def _form(inputs: Paths) -> Iterator[tuple[IO[bytes], str]]:
-    """A multipart form in a temporary file, and its media type. A folder goes as a zip."""
-    from segwright_shared.inputs import Input
-
-    boundary = uuid.uuid4().hex
-    with tempfile.TemporaryFile() as body:
-        for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
-            each = Input.parse(given)
-            field, name = quote(each.channel or "file", safe=""), quote(each.path.name)
-            disposition = f"form-data; name*=UTF-8''{field}; filename*=UTF-8''{name}"
-            body.write(f"--{boundary}\r\nContent-Disposition: {disposition}\r\n\r\n".encode())
-            with _content(each.path) as content:
-                shutil.copyfileobj(content, body)
-            body.write(b"\r\n")
-        body.write(f"--{boundary}--\r\n".encode())
-        yield body, f"multipart/form-data; boundary={boundary}"
-
-
-def _content(path: Path) -> IO[bytes]:
-    try:
-        if not path.is_dir():
-            return path.open("rb")
-        content = tempfile.TemporaryFile()  # noqa: SIM115
-        with zipfile.ZipFile(content, "w", strict_timestamps=False) as archive:
-            for file in sorted(filter(Path.is_file, path.rglob("*"))):
-                archive.write(file, file.relative_to(path))
-    except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
-    content.seek(0)
-    return content
+def _parsed(inputs: Paths) -> list[Input]:
+    return list(map(Input.parse, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))

@@ -39,7 +39,9 @@ class Keeper:
         counted, waiting = {}, []
         for work in map(Work, self.jobs.folders()):
             with suppress(SegwrightError, FileNotFoundError):  # Damaged, or just deleted.
-                if (ended := work.ended_at) is None:
+                if not (work.folder / REQUEST).exists():  # Its worker wrote on after a delete.
+                    self.jobs.delete(work.folder.name)
+                elif (ended := work.ended_at) is None:
                     waiting.append(((work.folder / REQUEST).stat().st_mtime, work))
                 elif time.time() - ended > self.keep_s:
                     self.jobs.delete(work.folder.name)

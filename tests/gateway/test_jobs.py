@@ -102,11 +102,13 @@ def test_ended_jobs_and_leftovers_are_deleted_in_time(app, client, post, workspa
     run(old), run(recent)
     (leftover := workspace.root / "uploads" / "killed").mkdir()
     os.utime(leftover, (time.time() - LEFTOVER_LIFE_S - 1,) * 2)
+    (written_after_delete := workspace.jobs / "deleted" / "output").mkdir(parents=True)
     outcome = workspace.root / old.removeprefix("/v1/") / "outcome.json"
     os.utime(outcome, (time.time() - 73 * 3600,) * 2)
     Keeper(workspace, app.extensions["metrics"]).tick()
     assert [client.get(job).status_code for job in (old, recent, waiting)] == [404, 200, 200]
     assert not leftover.exists()
+    assert not written_after_delete.exists()
 
 
 def test_metrics_count_stages_queues_and_failures(app, client, post, workspace):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import segwright
 from segwright_gateway import multipart as parser
 from segwright_shared.models import Models
+from tests.support.dicom import zipped
 from tests.support.http import (
     FORM,
     RELATED,
@@ -20,7 +21,6 @@ from tests.support.http import (
     nifti_bytes,
     related,
     voxels,
-    zipped,
 )
 from tests.support.models import publish_threshold_model
 
@@ -83,6 +83,11 @@ def test_a_field_that_names_another_channel_is_refused(client, workspace):
     form = {"FLAIR": (io.BytesIO(SCAN), "a"), "T2": (io.BytesIO(OTHER), "b")}
     answer = client.post("/v1/models/two/segment", data=form)
     assert (answer.status_code, "FLAIR, T1" in answer.json["message"]) == (400, True)
+
+
+def test_an_option_in_the_form_is_not_quietly_ignored(client):
+    answer = client.post(ROUTE, data={"file": (io.BytesIO(SCAN), "a"), "crf": "true"})
+    assert (answer.status_code, "query" in answer.json["message"]) == (400, True)
 
 
 def test_dicom_as_related_parts_as_a_form_and_as_a_zip(client, expected):

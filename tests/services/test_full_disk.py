@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -14,14 +16,18 @@ from segwright_shared.models import Models
 from segwright_shared.workspace import Workspace
 from tests.support.http import nifti_bytes
 from tests.support.models import publish_threshold_model
-from tests.support.programs import run_isolated
+from tests.support.programs import ROOT, missing, program
 
 PAGE = 4096
 
 
 def test_a_full_disk_is_reported_and_leaves_nothing_half_written(workspace):
-    mount = 'mount -t tmpfs -o size=48m tmpfs "$SEGWRIGHT_HOME"'
-    run_isolated("tests.services.test_full_disk", "mount", mount)
+    mount = 'mount -t tmpfs -o size=48m tmpfs "$SEGWRIGHT_HOME" && exec "$@"'
+    inside = [program("unshare"), "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    if subprocess.run([*inside, "true"], capture_output=True).returncode:
+        missing("this user may not mount a tmpfs")
+    itself = [sys.executable, "-m", "tests.services.test_full_disk"]
+    subprocess.run([*inside, *itself], cwd=ROOT, check=True)
 
 
 def leave_free(workspace, size):

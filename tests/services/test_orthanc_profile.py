@@ -6,14 +6,22 @@ import requests
 from segwright_shared.workspace import Workspace
 from tests.support.http import dicom_slices
 from tests.support.models import publish_threshold_model
-from tests.support.programs import eventually, program, run_isolated
+from tests.support.orthanc import isolated
+from tests.support.programs import eventually, program
 from tests.support.stack import Stack
 
 
+@pytest.fixture
+def programs():
+    program("redis-server"), program("tritonserver")
+
+
 @pytest.mark.slow
-def test_a_study_sent_from_the_trial_orthanc_comes_back_with_its_results():
-    program("Orthanc"), program("redis-server"), program("tritonserver")
-    run_isolated("tests.services.test_orthanc_profile", "net", "ip link set lo up")
+@pytest.mark.usefixtures("programs")
+@isolated
+def test_a_study_sent_from_the_trial_orthanc_comes_back_with_its_results(tmp_path):
+    with Stack(tmp_path) as stack:
+        scenario(stack)
 
 
 def scenario(stack):
@@ -33,8 +41,3 @@ def scenario(stack):
         return {each["MainDicomTags"]["Modality"] for each in series}
 
     eventually(lambda: modalities() >= {"MR", "SEG", "SR"}, pause_s=0.3)
-
-
-if __name__ == "__main__":
-    with Stack(Workspace.from_settings().root) as stack:
-        scenario(stack)

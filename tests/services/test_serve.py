@@ -19,7 +19,8 @@ import segwright
 from segwright.phantoms import write_phantoms
 from segwright_shared.workspace import Workspace
 from tests.support.damage import damage_run
-from tests.support.http import TOKEN, dicom_slices, nifti_bytes, serve, voxels, zipped
+from tests.support.dicom import zipped
+from tests.support.http import TOKEN, dicom_slices, nifti_bytes, serve, voxels
 from tests.support.models import publish_threshold_model
 from tests.support.overload import overload_run
 from tests.support.programs import eventually, program
@@ -63,7 +64,7 @@ def test_the_client_sends_files_channels_and_folders(gateway, tmp_path):
 
 def test_the_command_refuses_through_a_server_as_it_does_alone(gateway, tmp_path, monkeypatch):
     (text := tmp_path / "notes.txt").write_text("hello")
-    for token, said in [(TOKEN, "not NIfTI or DICOM"), ("wrong", "valid token")]:
+    for token, said in [(TOKEN, "notes.txt is not NIfTI"), ("wrong", "valid token")]:
         monkeypatch.setenv("SEGWRIGHT_TOKEN", token)
         options = ["--model", "bright", "--out", tmp_path / "out", "--server", gateway.url]
         answer = command("segment", text, *options)

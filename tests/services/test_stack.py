@@ -9,7 +9,8 @@ import segwright
 from segwright.phantoms import phantom
 from segwright_shared.metrics import dice
 from segwright_shared.workspace import Workspace
-from tests.support.http import RELATED, dicom_slices, nifti_bytes, related, voxels, zipped
+from tests.support.dicom import zipped
+from tests.support.http import RELATED, dicom_slices, nifti_bytes, related, voxels
 from tests.support.kills import SEARCH, KillRun, start_everything
 from tests.support.models import publish_threshold_model
 from tests.support.programs import ROOT, eventually

@@ -13,6 +13,7 @@ from collections import Counter
 
 import numpy as np
 
+from tests.support.dicom import zipped
 from tests.support.http import (
     FORM,
     RELATED,
@@ -22,7 +23,6 @@ from tests.support.http import (
     nifti_bytes,
     related,
     voxels,
-    zipped,
 )
 
 ODD_BYTES = [b"\0", b"\r\n", b"\r\n\r\n", b"--", b'"', b";", b"\xff\xfe", b"9" * 30, b"A" * 20_000]

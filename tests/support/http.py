@@ -1,12 +1,10 @@
 """Bodies to send to a gateway, and a whole `segwright serve` to send them to."""
 
 import gzip
-import io
 import os
 import subprocess
 import sys
 import tempfile
-import zipfile
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +12,11 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import psutil
-import pydicom
 import requests
 
 from segwright.phantoms import phantom
 from segwright_shared.workspace import Workspace
+from tests.support.dicom import encoded, series
 from tests.support.models import publish_threshold_model
 from tests.support.programs import eventually, free_port
 
@@ -35,43 +33,16 @@ def nifti_bytes(seed=0, size=32, slices=4):
 def dicom_slices(seed=0, size=32, slices=4):
     """The same phantom as an MR series, a file for each slice."""
     image, _ = phantom(seed, size, slices)
-    files = []
-    for index in range(slices):
-        dataset = pydicom.Dataset()
-        dataset.update(
-            {
-                "SOPClassUID": pydicom.uid.MRImageStorage,
-                "SOPInstanceUID": f"2.25.{seed}.3.{index}",
-                "StudyInstanceUID": f"2.25.{seed}.1",
-                "SeriesInstanceUID": f"2.25.{seed}.2",
-                "FrameOfReferenceUID": f"2.25.{seed}.4",
-                "PatientName": "Doe^Jane",
-                "PatientID": "ID-Doe",
-                "PatientBirthDate": "19700101",
-                "Modality": "MR",
-                "SeriesNumber": 1,
-                "ImagePositionPatient": [0, 0, 8 * index],
-                "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-                "PixelSpacing": [128 / size] * 2,
-            }
-        )
-        pixels = image.data[:, :, index].T.copy()
-        dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
-        dataset.save_as(file := io.BytesIO(), enforce_file_format=True)
-        files.append(file.getvalue())
-    return files
+    identity = {"PatientName": "Doe^Jane", "PatientID": "Doe", "PatientBirthDate": "19700101"}
+    images = series(image.data, spacing_mm=image.spacing_mm, origin=(0, 0, 0), **identity)
+    for index, each in enumerate(images):
+        each.StudyInstanceUID, each.SeriesInstanceUID = f"2.25.{seed}.1", f"2.25.{seed}.2"
+        each.FrameOfReferenceUID, each.SOPInstanceUID = f"2.25.{seed}.3", f"2.25.{seed}.4.{index}"
+    return list(map(encoded, images))
 
 
 def related(files):
     return multipart((b"Content-Type: application/dicom", file) for file in files)
-
-
-def zipped(files):
-    """`files` are contents by name."""
-    with zipfile.ZipFile(body := io.BytesIO(), "w") as archive:
-        for name, content in files.items():
-            archive.writestr(zipfile.ZipInfo(name), content)
-    return body.getvalue()
 
 
 def voxels(body):

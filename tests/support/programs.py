@@ -3,8 +3,6 @@
 import os
 import shutil
 import socket
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -23,15 +21,6 @@ def program(name):
 
 def missing(reason):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-
-
-def run_isolated(module, namespace, preparation):
-    """Run a module as the root of a new `mount` or `net` namespace, after a shell command."""
-    script = f'PATH=$PATH:/usr/sbin; {preparation} && exec "$@"'
-    inside = [program("unshare"), "--map-root-user", f"--{namespace}", "sh", "-c", script, "sh"]
-    if subprocess.run([*inside, "true"], capture_output=True).returncode:
-        missing(f"this user cannot run `{preparation}` in a namespace")
-    subprocess.run([*inside, sys.executable, "-m", module], cwd=ROOT, check=True)
 
 
 def free_port():

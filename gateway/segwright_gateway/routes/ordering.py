@@ -37,6 +37,8 @@ def take_order(model: str, options: dict[str, Any], formats: list[str], files: P
     else:
         channels = [channel.name for channel in card.method.preprocessing.channels]
         uploads = receive(files)
+        if misplaced := {upload.field for upload in uploads} & {"crf", "series", "format"}:
+            raise InputError(f"Give `{misplaced.pop()}` in the query, not as a field of the form.")
         if request.mimetype == "multipart/related" and len(uploads) > 1:
             _require_dicom(uploads)
         inputs = arrange(uploads, channels)
