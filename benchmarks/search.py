@@ -12,7 +12,7 @@ import numpy as np
 import optuna
 
 from segwright.cli.printing import show_table
-from segwright_searcher.credit import NOISE, Evidence
+from segwright_searcher.credit import Evidence, doublings_of_cost
 from segwright_searcher.policy import gradient_step, perturbations
 from segwright_searcher.spaces import space_around
 from segwright_searcher.thrifty_search import PERTURBATIONS
@@ -21,6 +21,7 @@ from segwright_shared.planning import starting_network
 
 SPACE, START = space_around(starting_network(2, 5))
 NEAR = 2
+NOISE = 0.003
 
 
 class Objective:
@@ -35,8 +36,8 @@ class Objective:
 
     def penalty(self, policy):
         if (key := tuple(policy)) not in self.penalties:
-            macs = SPACE.architecture(policy).macs_per_voxel(3, 4)
-            self.penalties[key] = SearchSettings().price * math.log2(macs)
+            cost = doublings_of_cost(SPACE.architecture(policy), 3, 4)
+            self.penalties[key] = SearchSettings().price * cost
         return self.penalties[key]
 
     def dice(self, policy):

@@ -36,17 +36,19 @@ class Predictor:
     ) -> np.ndarray:
         """For one phase's channels, within `box`: the background, then each scored label.
 
-        With `slices`, only those are looked at, and the CRF is left out.
+        With `slices`, only those are looked at: once, and without the CRF.
         """
         method, refinement = self.method, self.method.refinement
+        in_full = slices == slice(None)
         with self.watch("preprocess"):
             image = preprocess(images, self.grid, method.preprocessing, box)
             stacked = with_context(image, method.preprocessing.context)[:, :, slices]
         with self.watch("network"):
-            logits = predict(self.network, stacked, self.patching, self.multiple)
+            network = self._both_ways if refinement.mirrored and in_full else self.network
+            logits = predict(network, stacked, self.patching, self.multiple)
         if len(method.scored_labels) < len(method.labels):
             logits = logits[[True] + [not label.ignored for label in method.labels]]
-        if refinement.use_crf and slices == slice(None):
+        if refinement.use_crf and in_full:
             with self.watch("crf"):
                 refined = refine(softmax(logits), self.grid.spacing_mm, refinement.crf, image)
                 return np.log(np.maximum(refined, FLOOR))
@@ -62,6 +64,10 @@ class Predictor:
             slice(b.start + i.start, b.start + i.stop) for b, i in zip(box, inner, strict=True)
         )
         return logits[:, *inner], tuple(moved)
+
+    def _both_ways(self, patch: np.ndarray) -> np.ndarray:
+        mirrored = self.network(np.ascontiguousarray(patch[..., ::-1]))[..., ::-1]
+        return (self.network(patch) + mirrored) / 2
 
 
 def _bytes_per_voxel(method: Method) -> int:

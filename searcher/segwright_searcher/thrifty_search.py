@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segwright_searcher.credit import Evidence
+from segwright_searcher.credit import Evidence, doublings_of_cost
 from segwright_searcher.iteration import run_iteration, trial_name
 from segwright_searcher.policy import gradient_step, perturbations
 from segwright_searcher.run import FINAL, Run
@@ -19,15 +19,15 @@ from segwright_searcher.spaces import space_around
 from segwright_shared.recipe import Plan
 from segwright_shared.trainings import Trial, TrialResult
 
-START_SHARE, FINAL_SHARE = 0.13, 0.45
+START_SHARE, FINAL_SHARE = 0.18, 0.56
 """Of the budget: for the starting network, and for the winner's training in full."""
-WANTED_ITERATIONS, LEAST_ITERATIONS = 6, 2
+WANTED_ITERATIONS, LEAST_ITERATIONS = 5, 2
 """To reach the least, the search may take half of the winner's time."""
 PERTURBATIONS, MOST_PERTURBATIONS = 9, 42
 TRIAL_STEPS = (5, 400)
 POLICY_STEPS = 3
 """The policy's network trains this many times as long as a perturbation."""
-TRIAL_RATE, POLICY_RATE = 0.25, 0.7
+TRIAL_RATE, POLICY_RATE = 0.2, 0.5
 OVER_LIMIT_PRICE = 0.2
 LASTING_SHARE = 0.5
 """Much of what narrowing costs a brief trial is won back by training, so the price then falls."""
@@ -143,7 +143,11 @@ class ThriftySearch:
     def _penalty(self, plan: Plan) -> float:
         limit_s = self.run.request.max_latency
         if limit_s is None:
-            return self.settings.price * math.log2(plan.gmac / self.run.plan.gmac)
+            ends = plan.method.preprocessing.network_channels, plan.method.classes
+            ours, start = (
+                doublings_of_cost(p.method.architecture, *ends) for p in (plan, self.run.plan)
+            )
+            return self.settings.price * (ours - start)
         latency_s = (self.found.result.latency_s or 0) * plan.gmac / self.found.plan.gmac
         return OVER_LIMIT_PRICE * math.log2(max(latency_s / limit_s, 1))
 

@@ -92,12 +92,14 @@ class Refinement(Model):
 
     `components` keeps everything, the largest connected part of the whole foreground, or that of
     each label. With `box_margin_mm`, structures are found first, and only their box is segmented.
+    With `mirrored`, the network also sees the image's mirror image, and the two are averaged.
     """
 
     use_crf: bool = False
     crf: Crf = Crf()
     components: Literal["all", "largest", "largest_per_label"] = "all"
     box_margin_mm: float | None = None
+    mirrored: bool = False
 
 
 class Method(Model):

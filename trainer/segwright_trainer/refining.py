@@ -40,6 +40,7 @@ def choose_method(
         (_smaller_windows, WINDOW_TOLERANCE),
         (_component_filters, WORTHWHILE / 10),
         (lambda method: _boxes(method, dataset), -WORTHWHILE),
+        (lambda method: _mirrorings(method, dataset), WORTHWHILE / 2),
         (_crfs, WORTHWHILE),
     ):
         for candidate in changes(method):
@@ -75,6 +76,12 @@ def _boxes(method: Method, dataset: Dataset) -> Iterator[Method]:
     compact = method.refinement.components != "all" and not method.counts_lesions
     if compact and method.architecture.dimensions == 2 and np.median(shares) < SMALL_PART:
         yield method.but(refinement=method.refinement.but(box_margin_mm=BOX_MARGIN_MM))
+
+
+def _mirrorings(method: Method, dataset: Dataset) -> Iterator[Method]:
+    """It doubles the network's time, which only a box has saved enough for."""
+    if method.refinement.box_margin_mm is not None and not dataset.sided:
+        yield method.but(refinement=method.refinement.but(mirrored=True))
 
 
 def _crfs(method: Method) -> Iterator[Method]:
