@@ -29,7 +29,7 @@ POLICY_STEPS = 3
 """The policy's network trains this many times as long as a perturbation."""
 TRIAL_RATE, POLICY_RATE = 0.2, 0.5
 OVER_LIMIT_PRICE = 0.2
-LASTING_SHARE = 0.5
+LASTING_SHARE = 0.4
 """Much of what narrowing costs a brief trial is won back by training, so the price then falls."""
 
 

@@ -33,7 +33,7 @@ class SearchSettings(Model):
 
     perturbations: int | None = Field(default=None, ge=3, le=1000)
     iterations: int | None = Field(default=None, ge=1)
-    price: float = Field(default=0.015, ge=0, le=1)
+    price: float = Field(default=0.025, ge=0, le=1)
 
 
 class Config(Model):
