@@ -14,6 +14,8 @@ from segwright_shared.locks import lock
 from segwright_shared.logs import log_as_json
 from segwright_shared.workspace import Workspace
 
+PRIVATE = 0o077  # For the roles that write patients' scans.
+
 
 def trainer(workspace: Workspace, device: str, mode: str) -> None:
     """Unless it has its `own` use of the device, a worker waits while another command's has it.
@@ -33,10 +35,12 @@ def trainer(workspace: Workspace, device: str, mode: str) -> None:
 def gateway(workspace: Workspace, listener: str) -> None:
     from segwright_gateway.server import Server
 
+    os.umask(PRIVATE)
     Server(workspace, int(listener)).run()
 
 
 def jobs(workspace: Workspace) -> None:
+    os.umask(PRIVATE)
     run_worker(workspace, "jobs", "segwright_gateway.tasks")
 
 

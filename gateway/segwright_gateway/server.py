@@ -77,7 +77,6 @@ class Server(BaseApplication):
             "timeout": 600,  # A native call can hold up the whole process for minutes.
             "keepalive": 5,
             "control_socket_disable": True,
-            "umask": 0o077,
             "logger_class": QuietLogger,
         }
         for name in options.keys() & self.cfg.settings.keys():
