@@ -19,7 +19,7 @@ from tests.support.dense_crf import heart, pydensecrf, uncertain
 
 def from_scan(path):
     model = Models(Workspace.from_settings()).get("cardiac")
-    segmentation = segment_files([Input(path)], model, crf=False, probabilities=True)
+    segmentation = segment_files([Input(path)], model, crf=False, formats=["probabilities"])
     return np.ascontiguousarray(segmentation.probabilities.T), segmentation.mask.spacing_mm[::-1]
 
 

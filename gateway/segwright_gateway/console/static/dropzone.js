@@ -1,0 +1,63 @@
+import { el, fill } from "./dom.js";
+import { counted, size } from "./format.js";
+
+/** Where a user drops or chooses files or a folder. `onChoice` gets the files. */
+export function dropzone(onChoice) {
+  const summary = el("div", { role: "status" });
+  function choose(all) {
+    const files = all.filter((file) => !file.name.startsWith("."));
+    const bytes = files.reduce((sum, file) => sum + file.size, 0);
+    const named = files.length > 3 ? counted(files.length, "file") : files.map((f) => f.name).join(", ");
+    const [title, hint] = files.length
+      ? [named, size(bytes)]
+      : ["Drop a study here", "A DICOM folder, a zip or a NIfTI file, of one patient"];
+    fill(summary, el("strong", title), el("p.muted", hint));
+    zone.classList.toggle("chosen", files.length > 0);
+    onChoice(files);
+  }
+  function picker(text, properties) {
+    const input = el("input", { type: "file", hidden: true, ...properties });
+    input.onchange = () => {
+      choose([...input.files]);
+      input.value = "";
+    };
+    return [el("button", { type: "button", onclick: () => input.click() }, text), input];
+  }
+  const zone = el(
+    "div.dropzone",
+    summary,
+    el(
+      "div.actions",
+      picker("Choose files", { multiple: true }),
+      picker("Choose a folder", { webkitdirectory: true }),
+    ),
+  );
+  zone.ondragover = (event) => {
+    event.preventDefault();
+    zone.classList.add("over");
+  };
+  zone.ondragleave = () => zone.classList.remove("over");
+  zone.ondrop = async (event) => {
+    event.preventDefault();
+    zone.classList.remove("over");
+    const dropped = [...event.dataTransfer.items].map((item) => {
+      const entry = item.webkitGetAsEntry();
+      return entry ? filesIn(entry) : (item.getAsFile() ?? []);
+    });
+    choose((await Promise.all(dropped)).flat());
+  };
+  choose([]);
+  return zone;
+}
+
+async function filesIn(entry) {
+  if (entry.isFile) return [await new Promise((resolve, reject) => entry.file(resolve, reject))];
+  const reader = entry.createReader();
+  const files = [];
+  // A reader gives about a hundred entries at a time.
+  for (;;) {
+    const batch = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+    if (!batch.length) return files.flat();
+    files.push(...(await Promise.all(batch.map(filesIn))));
+  }
+}

@@ -1,0 +1,22 @@
+// What a model's card says that it reads and finds.
+
+import { el } from "./dom.js";
+
+const COLOURS = JSON.parse(document.body.dataset.colours);
+
+export const channelsOf = (card) => card.method.preprocessing.channels.map((channel) => channel.name);
+
+/** The labels that masks hold, in the colours that previews and DICOM give them. */
+export const labelsOf = (card) =>
+  card.method.labels
+    .filter((label) => !label.ignored)
+    .map((label, place) => {
+      const rgb = COLOURS[place % COLOURS.length];
+      return { ...label, rgb, colour: `rgb(${rgb})` };
+    });
+
+export function swatch(label) {
+  const element = el("span.swatch");
+  element.style.background = label.colour;
+  return element;
+}

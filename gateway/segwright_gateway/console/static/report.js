@@ -1,0 +1,7 @@
+import { fill, el, heading } from "./dom.js";
+import { searchView, subtitle } from "./search-view.js";
+
+const search = JSON.parse(document.getElementById("search").textContent);
+const view = searchView((model) => model);
+fill(document.querySelector("main"), el("div.page", heading(`Search for ${search.name}`, subtitle(search)), view.element));
+view.show(search);

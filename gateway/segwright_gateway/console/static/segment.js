@@ -1,0 +1,96 @@
+// Choosing a study and a model. A refusal leaves the form as it is, to be corrected.
+
+import { api, report, watch } from "./api.js";
+import { el, empty, field, fill, heading, notice, panel, select } from "./dom.js";
+import { dropzone } from "./dropzone.js";
+import { isActive, words } from "./format.js";
+import { failure, progress, waiting } from "./jobs.js";
+import { channelsOf, labelsOf } from "./labels.js";
+
+const OUTPUTS = [
+  ["seg", "DICOM SEG"],
+  ["seg-all-phases", "SEG of every phase"],
+  ["sr", "DICOM report"],
+  ["capture", "DICOM pictures"],
+  ["probabilities", "Probability maps"],
+];
+
+export async function segmentPage(root, { parts: [asked], signal }) {
+  const cards = await api("models");
+  if (!cards.length) {
+    const advice = el("p", "Start a search on your own scans, and its model will appear here.");
+    return fill(root, empty("There is no model yet", advice, el("a", { href: "#/searches" }, "Go to searches")));
+  }
+  let files = [];
+  let roles = [];
+  const model = select(cards.map((card) => [card.name, card.name]), { onchange: describe });
+  if (cards.some((card) => card.name === asked)) model.value = asked;
+  const [about, roleFields, status] = [el("p.muted"), el("div.fields"), el("div")];
+  const start = el("button.primary", "Segment");
+  const options = moreOptions();
+
+  function describe() {
+    const card = cards[model.selectedIndex];
+    const channels = channelsOf(card);
+    const finds = labelsOf(card).map((label) => words(label.name).toLowerCase());
+    fill(about, `Finds ${finds.join(", ")}. Needs ${channels.join(" and ")} images.`);
+    const choices = [["file", "Tell from the file"], ...channels.map((name) => [name, name])];
+    roles = files.length > 1 && files.length === channels.length ? files.map(() => select(choices)) : [];
+    fill(roleFields, roles.map((role, index) => field(`${files[index].name} shows`, role)));
+    start.disabled = !files.length;
+  }
+
+  async function segment() {
+    const body = new FormData();
+    files.forEach((file, index) => body.append(roles[index]?.value ?? "file", file));
+    const onProgress = (share) => fill(status, progress("Uploading…", share));
+    const path = `models/${model.value}/jobs?${options.query()}`;
+    const { id } = await api(path, { method: "POST", body, onProgress });
+    const show = (job) => fill(status, isActive(job) ? waiting(job) : failure(job));
+    const job = await watch(`jobs/${id}`, signal, show, { everyMs: 300, isFinal: (job) => !isActive(job) });
+    if (job?.status === "done") location.hash = `#/jobs/${id}`;
+  }
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    controls.disabled = true;
+    await segment().catch((error) => {
+      fill(status, notice("error", "This study was not accepted", el("p", error.message)));
+      if (error.status === 401) report(error);
+    });
+    controls.disabled = false;
+  }
+
+  const zone = dropzone((chosen) => {
+    files = chosen;
+    fill(status);
+    describe();
+  });
+  const controls = el("fieldset.stack", zone, roleFields, el("div", field("Model", model), about), options.element, start);
+  root.classList.add("narrow");
+  fill(root, heading("Segment a study"), status, panel(null, el("form", { onsubmit }, controls)));
+}
+
+function moreOptions() {
+  const series = el("input", { placeholder: "Found automatically" });
+  const crf = select([["", "As the model was validated"], ["true", "On"], ["false", "Off"]]);
+  const boxes = OUTPUTS.map(([value]) => el("input", { type: "checkbox", value }));
+  const element = el(
+    "details",
+    el("summary", "More options"),
+    el(
+      "div.fields",
+      field("DICOM series numbers", series, "For a study in which several series would fit."),
+      field("Edge smoothing (CRF)", crf),
+    ),
+    el("div.choices", boxes.map((box, index) => el("label", box, OUTPUTS[index][1]))),
+    el("small.muted", "With no output ticked, DICOM gets a SEG and a report. Every study gets a mask and a preview."),
+  );
+  function query() {
+    const ticked = boxes.filter((box) => box.checked).map((box) => box.value);
+    const format = ticked.length ? ["nifti", "png", ...ticked].join() : "";
+    const given = Object.entries({ series: series.value.trim().split(/[\s,]+/).join(), crf: crf.value, format });
+    return new URLSearchParams(given.filter(([, value]) => value));
+  }
+  return { element, query };
+}

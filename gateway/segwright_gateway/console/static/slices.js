@@ -1,0 +1,125 @@
+// NiiVue, showing one slice of an image with its mask. It draws; the console does the interaction.
+
+import { Niivue } from "./vendor/niivue.min.js";
+
+const MIDDLE = [0.5, 0.5, 0.5];
+const SAMPLES = 100_000;
+
+export class Slices {
+  /** Planes are named by the axis across them: 0 is sagittal, 1 coronal and 2 axial. */
+  static async open(canvas, mask, signal) {
+    const nv = new Niivue({
+      interactive: false,
+      isRadiologicalConvention: true,
+      sagittalNoseLeft: true,
+      isNearestInterpolation: true,
+      trustCalMinMax: false,
+      crosshairWidth: 0,
+      showLegend: false,
+      fontColor: [0.8, 0.85, 0.9, 1],
+      fontSizeScaling: 0.25,
+      loadingText: "",
+      logLevel: "error",
+      sliceType: 0,
+    });
+    await nv.attachToCanvas(canvas, false).catch(() => {
+      throw new Error("This browser has WebGL 2 switched off, which the viewer needs.");
+    });
+    signal.addEventListener("abort", () => {
+      nv.cleanup();
+      nv.gl.getExtension("WEBGL_lose_context")?.loseContext();
+    });
+    return Object.assign(new Slices(), { nv, maskBytes: mask });
+  }
+
+  async load(image) {
+    const { nv } = this;
+    while (nv.volumes.length) nv.removeVolumeByIndex(nv.volumes.length - 1);
+    await nv.loadFromArrayBuffer(image, "image.nii.gz");
+    await nv.loadFromArrayBuffer(this.maskBytes, "mask.nii.gz");
+    [this.image, this.mask] = nv.volumes;
+    this.layers = null;
+  }
+
+  get phases() {
+    return this.image.nFrame4D;
+  }
+
+  /** The plane that the slices were acquired in, and whether others are as sharp. */
+  get acquired() {
+    const spacing = this.image.pixDimsRAS.slice(1, 4).map(Math.abs);
+    const [fine, coarse] = [Math.min(...spacing), Math.max(...spacing)];
+    const last = this.image.permRAS.findIndex((axis) => Math.abs(axis) === 3);
+    return { plane: coarse > 1.2 * spacing[last] ? spacing.indexOf(coarse) : last, isIsotropic: coarse < 2 * fine };
+  }
+
+  /** The image's least and greatest values, and a window that leaves out only the extremes. */
+  get intensities() {
+    const { img, global_min: min, global_max: max } = this.image;
+    const stride = Math.ceil(img.length / SAMPLES) | 1;
+    const sample = Float64Array.from({ length: img.length / stride }, (_, n) => img[n * stride]).sort();
+    const [low, high] = [0.005, 0.998].map((share) => sample[Math.floor(share * sample.length)]);
+    const range = { min: Math.min(min, low), max: Math.max(max, sample.at(-1)) };
+    return low < high ? { ...range, low, high } : { ...range, low: range.min, high: range.max };
+  }
+
+  count(plane) {
+    return this.image.dimsRAS[plane + 1];
+  }
+
+  /** A slice's place as a fraction of the volume. Slices are numbered as the file orders them. */
+  depth(plane, slice) {
+    const fraction = (slice + 0.5) / this.count(plane);
+    return this.image.permRAS[plane] < 0 ? 1 - fraction : fraction;
+  }
+
+  /** The slice with most of the mask, and the middle of the mask in it as fractions of the volume. */
+  fullest(plane, phase) {
+    const [, nx, ny, nz] = this.mask.hdr.dims;
+    const axis = Math.abs(this.mask.permRAS[plane]) - 1;
+    const sums = Array.from({ length: [nx, ny, nz][axis] }, () => [0, 0, 0, 0]);
+    const voxels = this.mask.img.subarray(phase * nx * ny * nz, (phase + 1) * nx * ny * nz);
+    for (let at = 0; at < voxels.length; at++) {
+      if (!voxels[at]) continue;
+      const index = [at % nx, Math.floor(at / nx) % ny, Math.floor(at / (nx * ny)), 1];
+      index.forEach((value, n) => (sums[index[axis]][n] += value));
+    }
+    const best = sums.reduce((a, b) => (b[3] > a[3] ? b : a));
+    const mm = this.mask.hdr.affine.map((row) => row.reduce((sum, value, n) => sum + (value * best[n]) / best[3], 0));
+    const focus = best[3] ? [...this.nv.mm2frac(mm.slice(0, 3), 0, true)] : MIDDLE;
+    const slice = Math.floor(focus[plane] * this.count(plane));
+    return { focus, slice: this.image.permRAS[plane] < 0 ? this.count(plane) - 1 - slice : slice };
+  }
+
+  /** Where a point of the canvas, in CSS pixels, lies in the volume; undefined outside it. */
+  locate(x, y) {
+    const fractions = this.nv.canvasPos2frac([x, y].map((pixels) => pixels * this.nv.uiData.dpr));
+    return fractions[0] < 0 ? undefined : fractions;
+  }
+
+  draw({ plane, slice, zoom, focus, phase, level, width, opacity, labels }) {
+    const { nv, image, mask } = this;
+    nv.opts.sliceType = 2 - plane;
+    nv.scene.crosshairPos = MIDDLE.with(plane, this.depth(plane, slice));
+    // The view moves from the middle of the image to the focus as the zoom goes from one to two.
+    const centre = nv.frac2mm(MIDDLE.map((middle, n) => middle + (focus[n] - middle) * Math.min(zoom - 1, 1)));
+    const middle = nv.frac2mm(MIDDLE);
+    nv.scene.pan2Dxyzmm = [...[0, 1, 2].map((n) => middle[n] - zoom * centre[n]), zoom];
+
+    const layers = JSON.stringify([phase, level, width, opacity, labels]);
+    if (layers === this.layers) return nv.drawScene();
+    this.layers = layers;
+    Object.assign(image, { frame4D: phase, cal_min: level - width / 2, cal_max: level + width / 2 });
+    Object.assign(mask, { frame4D: phase, opacity });
+    mask.setColormapLabel(colourTable(labels));
+    nv.updateGLVolume();
+  }
+}
+
+/** Other values are clear. NiiVue never reads a table's first entries, so it starts below zero. */
+function colourTable(labels) {
+  const I = Array.from({ length: 512 }, (_, place) => place - 256);
+  const colours = I.map((value) => labels.find((label) => label.value === value)?.rgb);
+  const [R, G, B] = [0, 1, 2].map((n) => colours.map((rgb) => rgb?.[n] ?? 0));
+  return { I, R, G, B, A: colours.map((rgb) => (rgb ? 255 : 0)) };
+}

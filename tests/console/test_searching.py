@@ -1,0 +1,72 @@
+from datetime import UTC, datetime
+
+import pytest
+from playwright.sync_api import expect
+
+from segwright_gateway.console.report import search_report
+from segwright_shared.papers import MD_GRU
+from segwright_shared.searches import Iteration, Search, TrialSummary
+from tests.support.training import add_phantoms
+
+HAS_COLOUR = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height)
+    .data.some((value, at, all) => at % 4 == 0 && all[at + 2] - value > 100)"""
+
+
+def test_the_report_needs_no_server_and_keeps_text_as_text(visitor, tmp_path):
+    note = "</script><script>alert(1)</script> é"
+    found = MD_GRU.but(layers=(MD_GRU.layers[0].but(kernel=3), *MD_GRU.layers[1:]))
+    search = Search(
+        id="1",
+        dataset="<i>heads</i>",
+        name="lesions",
+        status="done",
+        created=datetime.now(UTC),
+        budget_s=60,
+        seconds_left=0,
+        iterations=[Iteration(architecture=MD_GRU, gmac=2, mean_reward=0.6, best_reward=0.7)],
+        trials=[
+            TrialSummary(id="a", iteration=0, dice=0.7, gmac=1.5, reward=0.7),
+            TrialSummary(id="b", iteration=0, dice=None, gmac=9, reward=0.7, error="Diverged."),
+        ],
+        start=MD_GRU,
+        winner=found,
+        notes=[note],
+    )
+    (path := tmp_path / "report.html").write_text(search_report(search), encoding="utf-8")
+    visitor.context.set_offline(True)
+    visitor.goto(path.as_uri())
+    for text in (note, "<i>heads</i>", "1 trial failed"):
+        expect(visitor.get_by_text(text)).to_be_visible()
+    expect(visitor.locator(".changed")).to_have_text(["16 channels, 3×3"])  # noqa: RUF001
+    for name in ("Reward by iteration", "Dice against cost"):
+        visitor.wait_for_function(HAS_COLOUR, arg=visitor.get_by_label(name).element_handle())
+
+
+@pytest.mark.slow
+def test_a_search_is_followed_to_its_model(page, served_workspace, tmp_path):
+    page.get_by_role("link", name="Searches").click()
+    expect(page.get_by_text("segwright dataset add")).to_be_visible()
+    add_phantoms(served_workspace, tmp_path)
+    page.reload()
+
+    def start(name, budget):
+        page.get_by_role("link", name="Searches").click()
+        page.get_by_label("Model name").fill(name)
+        page.get_by_label("Time budget").fill(budget)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", name=f"Search for {name}")).to_be_visible()
+
+    start("ring", "45s")
+    expect(page.get_by_text("Time left")).to_be_visible()
+    expect(page.get_by_role("link", name="ring:1")).to_be_visible()
+    expect(page.get_by_role("columnheader", name="Network found")).to_be_visible()
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Download report").click()
+    assert "<title>Search for ring" in saved.value.path().read_text()
+    page.get_by_role("link", name="ring:1").click()
+    expect(page.get_by_role("row", name="Crescent")).to_be_visible()
+    expect(page.locator(".cases img").first).to_be_visible()
+
+    start("unwanted", "1h")
+    page.get_by_role("button", name="Cancel search").click()
+    expect(page.locator(".badge")).to_have_text("cancelled")
