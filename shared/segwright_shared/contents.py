@@ -19,6 +19,12 @@ def is_dicom(head: bytes) -> bool:
     return head[128:132] == b"DICM" or head.startswith(BARE_DICOM_STARTS)
 
 
+def _was_dicom(member: Member, head: bytes) -> bool:
+    """A file that is cut or damaged before the end of its "DICM"."""
+    is_preamble = bool(head) and not any(head[:128])
+    return is_preamble or member.name.lower().endswith(".dcm")
+
+
 @dataclass
 class Contents:
     """In a folder or zip that holds DICOM, any NIfTI files beside it are ignored."""
@@ -42,15 +48,27 @@ class Contents:
             )
         return contents
 
+    @classmethod
+    def found_in(cls, folder: Path, members: Members) -> Self:
+        """Which may be nothing."""
+        contents = cls(folder.name)
+        contents._add(folder, members)
+        return contents
+
     def _add(self, path: Path, members: Members) -> bool:
-        niftis, has_dicom = [], False
+        niftis, has_dicom, ruins = [], False, 0
         for member, head in members.of(path):
             if is_dicom(head):
                 self._catalogue().add(member, head)
+                members.check(len(self._catalogue().frames), 0, member.within)
                 has_dicom = True
             elif is_nifti(head):
                 niftis.append(member)
-        if not has_dicom:
+            else:
+                ruins += _was_dicom(member, head)
+        if has_dicom:
+            self._catalogue().unreadable += ruins
+        else:
             self.niftis += niftis
         return has_dicom or bool(niftis)
 

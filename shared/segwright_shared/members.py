@@ -52,8 +52,8 @@ class Member:
 class Members:
     """Lists inputs within the limits. Their zips stay open until `archives` is closed."""
 
-    def __init__(self, archives: ExitStack) -> None:
-        self.archives = archives
+    def __init__(self, archives: ExitStack, *, is_limited: bool = True) -> None:
+        self.archives, self.is_limited = archives, is_limited
         self.count = 0
         self.size_bytes = 0
 
@@ -72,6 +72,11 @@ class Members:
         )
         return self._expanded(members, depth=0)
 
+    def check(self, count: int, size_bytes: int, what: str) -> None:
+        """The limits are a study's; a dataset holds many."""
+        if self.is_limited:
+            check_files(count, size_bytes, what)
+
     def _expanded(self, members: Iterator[Member], depth: int) -> Iterator[tuple[Member, bytes]]:
         for member in [self._counted(member) for member in members]:
             head = member.read(HEAD_BYTES)
@@ -83,7 +88,7 @@ class Members:
     def _counted(self, member: Member) -> Member:
         self.count += 1
         self.size_bytes += member.size_bytes
-        check_files(self.count, self.size_bytes, member.within)
+        self.check(self.count, self.size_bytes, member.within)
         return member
 
     def _zipped(self, member: Member, depth: int) -> Iterator[Member]:
@@ -99,7 +104,7 @@ class Members:
                 raise InputError(f"{member.within} is encrypted. Zip it without a password.")
             if entry.header_offset < 0:
                 raise _damaged(member.within)
-            if entry.compress_size and not any(map(_is_litter, path.parts)):
+            if not entry.is_dir() and not any(map(_is_litter, path.parts)):
                 shown = f"File {number} of {member.within}"
                 yield Member(
                     path.name, shown, member.within, entry.file_size, partial(archive.open, entry)

@@ -110,6 +110,10 @@ def encoded(image):
     return file.getvalue()
 
 
+def decoded(content):
+    return pydicom.dcmread(io.BytesIO(content))
+
+
 def save(images, folder):
     """Under names that say nothing of their order."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -132,4 +136,4 @@ def zipped(files, compression=zipfile.ZIP_DEFLATED):
 
 def unzipped(path):
     with zipfile.ZipFile(path) as archive:
-        return [pydicom.dcmread(io.BytesIO(archive.read(name))) for name in archive.namelist()]
+        return [decoded(archive.read(name)) for name in archive.namelist()]

@@ -24,7 +24,7 @@ def find_source(path: Path) -> Source:
     if path.is_file():
         return packed_source(path)
     files = Files(path)
-    for layout in (decathlon_source, _acdc_source, _wmh_source):
+    for layout in (decathlon_source, _acdc_source, _wmh_source, _dicom_source):
         if source := layout(files):
             return source
     raise InputError(
@@ -72,3 +72,9 @@ def _wmh_source(files: Files) -> Source | None:
     channels = [Channel(name="FLAIR", modality="MR"), Channel(name="T1", modality="MR")]
     labels = [Label(value=1, name="lesion"), Label(value=2, name="other_pathology", ignored=True)]
     return Source("WMH challenge", channels, labels, cases, counts_lesions=True)
+
+
+def _dicom_source(files: Files) -> Source | None:
+    from segwright_shared.datasets.dicom_layout import dicom_source  # pydicom is slow to import.
+
+    return dicom_source(files)

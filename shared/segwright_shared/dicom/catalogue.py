@@ -38,7 +38,6 @@ class Catalogue:
             raise
         except Exception:  # On a damaged header, pydicom raises errors of every type.
             self.unreadable += 1
-        check_files(len(self.frames), 0, member.within)
 
     def _add(self, member: Member, dataset: Dataset, pixels: PixelElement | None) -> None:
         values = Attributes(dataset)

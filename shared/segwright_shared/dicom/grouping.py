@@ -53,7 +53,13 @@ def _in_order(stacks: list[Stack]) -> list[Stack]:
 
 def _kind(stack: Stack) -> Hashable:
     series = stack.series[0]
-    return series.study_uid, series.modality, stack.phases > 1, stack.first.weighting.image_type
+    return (
+        series.study_uid,
+        series.patient,
+        series.modality,
+        stack.phases > 1,
+        stack.first.weighting.image_type,
+    )
 
 
 def _joined(parallel: list[Stack]) -> list[Stack]:

@@ -31,7 +31,7 @@ def wrong_kind(stack: Stack, channel: Channel, *, may_be_unknown: bool) -> str |
         if any(word.casefold() in series.words.casefold() for word in channel.series_words):
             return None
         return f"is not described as {' or '.join(channel.series_words)}"
-    wanted, found = contrast_named(channel.name), _contrast(stack)
+    wanted, found = contrast_named(channel.name), contrast_of(stack)
     if wanted == "cine":
         if any(part in series.body_part for part in FAR_FROM_THE_HEART):
             return f"shows the {series.body_part.lower()}, and the model needs the heart"
@@ -55,7 +55,7 @@ def preferences(channel: Channel) -> list[Preference]:
         is_cine: Preference = (lambda stack: stack.phases > 1, "is not a cine")
         return [is_cine, is_volume, (is_short_axis, "is not a short-axis stack"), *last]
     if wanted:
-        return [is_volume, (lambda stack: _contrast(stack) == wanted, f"is not {wanted}"), *last]
+        return [is_volume, (lambda stack: contrast_of(stack) == wanted, f"is not {wanted}"), *last]
     return [is_volume, *last]
 
 
@@ -63,7 +63,7 @@ def is_short_axis(stack: Stack) -> bool:
     return bool(abs(stack.first.plane.normal @ HEART_AXIS) > SHORT_AXIS_COSINE)
 
 
-def _contrast(stack: Stack) -> str | None:
+def contrast_of(stack: Stack) -> str | None:
     series, frame = stack.series[0], stack.first
     if series.modality != "MR":
         return None

@@ -33,6 +33,9 @@ class Stack:
         groups = np.split(order, np.flatnonzero(apart) + 1)
         return cls([sorted((frames[i] for i in group), key=lambda f: f.time) for group in groups])
 
+    def at_phase(self, phase: int) -> "Stack":
+        return Stack([[phases[phase]] for phases in self.slices], self.part)
+
     @property
     def frames(self) -> list[Frame]:
         return [frame for phases in self.slices for frame in phases]
