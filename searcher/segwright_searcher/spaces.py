@@ -11,7 +11,7 @@ from segwright_shared.papers import HAND_DESIGNED
 
 # Multiples of eight, which is what vector units and tensor cores work in.
 FILTERS = (8, 16, 24, 32, 40, 48, 64, 80, 96, 128, 160)
-GRU_CHANNELS = (4, 8, 16, 24, 32, 48, 64)
+GRU_CHANNELS = (8, 16, 24, 32, 48, 64)
 GRU_KERNELS = (1, 3, 5, 7)
 
 

@@ -111,7 +111,7 @@ def starting_network(dimensions: int, levels: int) -> Dense:
             tuple(Layer(filters=filters, kernel=(3,) * dimensions) for filters in block)
             for block in down[:levels] + up[: levels - 1][::-1]
         ),
-        poolings=("max",) * (levels - 1),
+        poolings=tuple("max" for _ in range(levels - 1)),
         head_kernel=(1,) * dimensions,
         skips=True,
         activation="relu",

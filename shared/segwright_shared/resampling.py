@@ -22,16 +22,13 @@ def resample(
     for axis in sorted(range(3), key=lambda a: _length(new_box[a]) / _length(box[a])):
         start, new = box[axis].start, new_box[axis]
         if shape[axis] == new_shape[axis]:
-            array = array[(..., slice(new.start - start, new.stop - start), *_whole_after(axis))]
+            kept = slice(new.start - start, new.stop - start)
+            array = array.swapaxes(axis - 3, -1)[..., kept].swapaxes(axis - 3, -1)
         else:
             step = shape[axis] / new_shape[axis]
             positions = (np.arange(new.start, new.stop) + 0.5) * step - 0.5 - start
             array = _interpolate(array, axis - 3, positions, radius=max(step, 1))
     return array
-
-
-def _whole_after(axis: int) -> Box:
-    return (slice(None),) * (2 - axis)
 
 
 def _length(span: slice) -> int:

@@ -1,5 +1,6 @@
 """The recipes' optimizers."""
 
+import re
 from collections.abc import Iterable
 
 import torch
@@ -50,8 +51,7 @@ def optimizers_for(network: nn.Module, recipe: Recipe) -> list[Optimizer]:
         return [torch.optim.Adadelta(network.parameters(), rate, rho=0.9)]
     if recipe.optimizer == "adam":
         return [torch.optim.Adam(network.parameters(), rate, fused=True)]
-    filters, others = [], []
-    for name, weight in network.named_parameters():
-        is_filter = weight.ndim >= 4 and not name.startswith("head")
-        (filters if is_filter else others).append(weight)
+    weights = dict(network.named_parameters())
+    names = [n for n, w in weights.items() if w.ndim >= 4 and not re.search("^head|bias$", n)]
+    filters, others = [weights.pop(name) for name in names], weights.values()
     return [Muon(filters, rate), torch.optim.Adam(others, rate, betas=(0.9, 0.99), fused=True)]

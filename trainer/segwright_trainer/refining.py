@@ -92,7 +92,8 @@ def _crfs(method: Method) -> Iterator[Method]:
 
 
 def _quality(method: Method, network: Network, cases: Sequence[tuple[Study, Volume]]) -> Quality:
-    dices, recalls = [], []
+    dices: list[float] = []
+    recalls = []
     for study, truth in cases:
         mask = predicted(study, truth, method, network)
         dices += dice_by_label(mask, truth, method).values()

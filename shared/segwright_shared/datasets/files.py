@@ -34,9 +34,9 @@ class Files:
         return [path for path in self.paths if path.name.lower() == name]
 
     def read(self, key: str) -> Volume:
-        first, *others = self.scans.get(key) or [None]
-        if first is None:
+        if key not in self.scans:
             raise InputError(f"{key}.nii.gz is missing")
+        first, *others = self.scans[key]
         volume = read_nifti(first)
         for other in others:
             if read_nifti(other).data.tobytes() != volume.data.tobytes():
