@@ -22,7 +22,10 @@ export function send(path, { method = "GET", body, onProgress } = {}) {
     request.onload = async () => {
       if (request.status < 300) return resolve(request.response);
       const fallback = { message: `The server answered with error ${request.status}.` };
-      const { message } = await request.response.text().then(JSON.parse).catch(() => fallback);
+      const { message } = await request.response
+        .text()
+        .then(JSON.parse)
+        .catch(() => fallback);
       reject(Object.assign(new Error(message), { status: request.status }));
     };
     request.send(body instanceof FormData ? body : JSON.stringify(body));

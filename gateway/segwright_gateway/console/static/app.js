@@ -70,7 +70,12 @@ function signInPage(root, complaint) {
     "form.stack",
     { onsubmit },
     el("h1", "Sign in"),
-    el("p.muted", "Open the link that ", el("code", "segwright serve"), " printed, or paste a token."),
+    el(
+      "p.muted",
+      "Open the link that ",
+      el("code", "segwright serve"),
+      " printed, or paste a token.",
+    ),
     complaint && notice("error", complaint),
     field("Access token", secret),
     el("button.primary", "Sign in"),
@@ -86,5 +91,7 @@ function leave(complaint) {
 
 signOut.onclick = () => leave();
 addEventListener("signedout", () => leave("That token is not valid. It may have been revoked."));
+// A file that misses the drop zone must not replace the page.
+for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
 addEventListener("hashchange", () => route());
 route();

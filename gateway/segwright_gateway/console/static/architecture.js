@@ -7,7 +7,11 @@ import { words } from "./format.js";
 function rows(network) {
   if (network.kind === "mdgru") {
     return network.layers.flatMap(({ channels, kernel, linear }, n) => [
-      { name: `MD-GRU ${n + 1}`, width: channels, text: `${channels} channels, ${kernel}×${kernel}` },
+      {
+        name: `MD-GRU ${n + 1}`,
+        width: channels,
+        text: `${channels} channels, ${kernel}×${kernel}`,
+      },
       ...(linear ? [{ name: `Linear ${n + 1}`, width: linear, text: `${linear} channels` }] : []),
     ]);
   }
@@ -17,7 +21,9 @@ function rows(network) {
       width: filters,
       text: filters ? `${filters} filters, ${kernel.join("×")}` : "Left out",
     })),
-    ...(network.poolings[b] ? [{ name: `Pooling ${b + 1}`, text: words(network.poolings[b]) }] : []),
+    ...(network.poolings[b]
+      ? [{ name: `Pooling ${b + 1}`, text: words(network.poolings[b]) }]
+      : []),
   ]);
   return [...blocks, { name: "Output", text: network.head_kernel.join("×") }];
 }
@@ -29,7 +35,11 @@ export function comparison(start, found, title) {
     const bar = el("span.bar");
     bar.style.width = `${(100 * (row?.width ?? 0)) / widest}%`;
     const text = row?.text ?? "Absent";
-    return el(isChanged ? "div.layer.changed" : "div.layer", el(isChanged ? "strong" : "span", text), el("span", bar));
+    return el(
+      isChanged ? "div.layer.changed" : "div.layer",
+      el(isChanged ? "strong" : "span", text),
+      el("span", bar),
+    );
   }
   const names = new Set([...before, ...after].map((row) => row.name));
   const lines = [...names].map((name) => {

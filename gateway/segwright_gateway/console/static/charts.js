@@ -2,13 +2,18 @@ import { el } from "./dom.js";
 import { significant } from "./format.js";
 import { Chart } from "./vendor/chart.min.js";
 
-export const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+export const themed = (name) =>
+  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
 const charts = new Set();
-addEventListener("hashchange", () => {
-  for (const old of charts) old.destroy();
-  charts.clear();
-}, { capture: true });
+addEventListener(
+  "hashchange",
+  () => {
+    for (const old of charts) old.destroy();
+    charts.clear();
+  },
+  { capture: true },
+);
 
 /** Points and lines on two linear axes. `draw` takes series of {label, colour, data, line, radius}. */
 export function chart(description, { x, y, legend = true, onPick }) {
@@ -17,7 +22,8 @@ export function chart(description, { x, y, legend = true, onPick }) {
   const axis = ({ title, ...rest }) => ({ title: { display: true, text: title }, ...rest });
   const canvas = el("canvas", { role: "img", ariaLabel: description });
   const element = el("div.chart", canvas);
-  const label = ({ dataset, raw }) => `${dataset.label}: ${significant(raw.y)} at ${significant(raw.x)}`;
+  const label = ({ dataset, raw }) =>
+    `${dataset.label}: ${significant(raw.y)} at ${significant(raw.x)}`;
   const drawn = new Chart(canvas, {
     type: "scatter",
     options: {
@@ -26,7 +32,11 @@ export function chart(description, { x, y, legend = true, onPick }) {
       interaction: { mode: "nearest", intersect: false },
       scales: { x: axis(x), y: axis(y) },
       plugins: {
-        legend: { display: legend, position: "bottom", labels: { usePointStyle: true, boxHeight: 7 } },
+        legend: {
+          display: legend,
+          position: "bottom",
+          labels: { usePointStyle: true, boxHeight: 7 },
+        },
         tooltip: { callbacks: { label } },
       },
       onClick: (_, [hit]) => hit && onPick?.(drawn.data.datasets[hit.datasetIndex].data[hit.index]),

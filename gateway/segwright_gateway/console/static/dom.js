@@ -34,23 +34,49 @@ export const field = (label, control, hint) =>
 
 /** `options` are [value, text] pairs. */
 export const select = (options, properties = {}) =>
-  el("select", properties, options.map(([value, text]) => el("option", { value }, text)));
+  el(
+    "select",
+    properties,
+    options.map(([value, text]) => el("option", { value }, text)),
+  );
 
 export const notice = (kind, title, ...text) =>
-  el(`div.notice.${kind}`, { role: kind === "note" ? "status" : "alert" }, el("strong", title), text);
+  el(
+    `div.notice.${kind}`,
+    { role: kind === "note" ? "status" : "alert" },
+    el("strong", title),
+    text,
+  );
 
 export const badge = (state, text = state) => el(`span.badge.${state}`, text);
 
 export const empty = (title, ...advice) => el("div.panel.empty", el("h2", title), advice);
 
 export const facts = (pairs) =>
-  el("dl.facts", pairs.map(([name, value]) => value && el("div", el("dt", name), el("dd", value))));
+  el(
+    "dl.facts",
+    pairs.map(([name, value]) => value && el("div", el("dt", name), el("dd", value))),
+  );
 
 export const tiles = (pairs) => Object.assign(facts(pairs), { className: "tiles" });
 
 export const table = (headers, rows) =>
   el(
     "table",
-    el("thead", el("tr", headers.map((text) => el("th", { scope: "col" }, text)))),
-    el("tbody", rows.map((cells) => el("tr", cells.map((cell) => el("td", cell))))),
+    el(
+      "thead",
+      el(
+        "tr",
+        headers.map((text) => el("th", { scope: "col" }, text)),
+      ),
+    ),
+    el(
+      "tbody",
+      rows.map((cells) =>
+        el(
+          "tr",
+          cells.map((cell) => el("td", cell)),
+        ),
+      ),
+    ),
   );

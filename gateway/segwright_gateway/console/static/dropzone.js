@@ -7,7 +7,8 @@ export function dropzone(onChoice) {
   function choose(all) {
     const files = all.filter((file) => !file.name.startsWith("."));
     const bytes = files.reduce((sum, file) => sum + file.size, 0);
-    const named = files.length > 3 ? counted(files.length, "file") : files.map((f) => f.name).join(", ");
+    const named =
+      files.length > 3 ? counted(files.length, "file") : files.map((f) => f.name).join(", ");
     const [title, hint] = files.length
       ? [named, size(bytes)]
       : ["Drop a study here", "A DICOM folder, a zip or a NIfTI file, of one patient"];

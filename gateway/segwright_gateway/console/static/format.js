@@ -5,7 +5,8 @@ export const number = (value, digits = 0, unit = "") =>
 
 export const significant = (value) => `${Number(value.toPrecision(3))}`;
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 
@@ -17,7 +18,7 @@ export const size = (bytes) =>
 
 export function duration(seconds) {
   if (seconds < 90) return number(seconds, seconds < 1 ? 2 : seconds < 10 ? 1 : 0, "s");
-  if (seconds < 5400) return number(seconds / 60, 0, "min");
+  if (seconds < 5400) return `${Number((seconds / 60).toPrecision(2))}\u00a0min`;
   return seconds < 172800 ? number(seconds / 3600, 1, "h") : number(seconds / 86400, 0, "days");
 }
 

@@ -18,7 +18,10 @@ const FILES = [
 ];
 
 export async function jobPage(root, context) {
-  const { parts: [id], signal } = context;
+  const {
+    parts: [id],
+    signal,
+  } = context;
   const content = el("div.stack");
   function show(job) {
     const after = (outcome) => {
@@ -39,11 +42,14 @@ async function showResult(root, job, card, signal) {
   const stage = el("div.stage", progress("Loading the images…"));
   let viewer;
   const structures = legend(labels, result, (shown) => viewer?.showLabels(shown));
-  const curve = structures.isCine && volumeCurve(labels, result, (phase) => viewer?.showPhase(phase));
+  const curve =
+    structures.isCine && volumeCurve(labels, result, (phase) => viewer?.showPhase(phase));
   const side = el("div.stack", measurements(result), structures.element, curve && curve.element);
   fill(
     root,
-    result.warnings.map((warning) => notice("warning", "Check this result", el("p", warning.message))),
+    result.warnings.map((warning) =>
+      notice("warning", "Check this result", el("p", warning.message)),
+    ),
     el("div.result", stage, side),
     el("div.columns", downloads(job), seriesUsed(result.series)),
   );
@@ -55,29 +61,55 @@ async function showResult(root, job, card, signal) {
     const { openViewer } = await import("./viewer.js");
     viewer = await openViewer(stage, { job, labels, channels: channelsOf(card), onPhase, signal });
   } catch (error) {
-    const preview = job.files.includes("preview.png") && (await picture(`jobs/${job.id}/files/preview.png`, "Preview"));
-    fill(stage, notice("note", "The images cannot be scrolled here", el("p", error.message)), preview);
+    const preview =
+      job.files.includes("preview.png") &&
+      (await picture(`jobs/${job.id}/files/preview.png`, "Preview"));
+    fill(
+      stage,
+      notice("note", "The images cannot be scrolled here", el("p", error.message)),
+      preview,
+    );
   }
 }
 
 function measurements({ cardiac, lesions }) {
   if (lesions) {
-    return panel("Lesions", tiles([["Count", `${lesions.count}`], ["Total volume", number(lesions.volume_ml, 2, "ml")]]));
+    return panel(
+      "Lesions",
+      tiles([
+        ["Count", `${lesions.count}`],
+        ["Total volume", number(lesions.volume_ml, 2, "ml")],
+      ]),
+    );
   }
   if (!cardiac) return null;
   if (cardiac.lv_ef_percent == null) {
-    return panel("Cardiac function", el("p", "Not given, because it could not be trusted. See the warning above."));
+    return panel(
+      "Cardiac function",
+      el("p", "Not given, because it could not be trusted. See the warning above."),
+    );
   }
-  const row = (name, key, unit) => [name, ...["lv", "rv"].map((side) => number(cardiac[`${side}_${key}`], 1, unit))];
+  const row = (name, key, unit) => [
+    name,
+    ...["lv", "rv"].map((side) => number(cardiac[`${side}_${key}`], 1, unit)),
+  ];
   const rows = [
     row("Ejection fraction", "ef_percent", "%").map((text) => el("strong", text)),
     row("End-diastolic volume", "edv_ml", "ml"),
     row("End-systolic volume", "esv_ml", "ml"),
     row("Stroke volume", "sv_ml", "ml"),
-    ["Mass", number(cardiac.lv_mass_g, 1, "g"), MISSING],
+    ["Myocardial mass", number(cardiac.lv_mass_g, 1, "g"), MISSING],
   ];
-  const how = el("details.small", el("summary", "How these are measured"), el("p.muted", cardiac.conventions));
-  return panel(null, el("div.figures", table([el("h2", "Cardiac function"), "Left", "Right"], rows)), how);
+  const how = el(
+    "details.small",
+    el("summary", "How these are measured"),
+    el("p.muted", cardiac.conventions),
+  );
+  return panel(
+    null,
+    el("div.figures", table([el("h2", "Cardiac function"), "LV", "RV"], rows)),
+    how,
+  );
 }
 
 /** Each structure's colour, a switch for it, and its volume in the phase on show. */
@@ -95,8 +127,15 @@ function legend(labels, { volumes_ml: volumes }, onChange) {
     });
   }
   showPhase(0);
-  const rows = labels.map((label, index) => [el("label.key", boxes[index], swatch(label), words(label.name)), cells[index]]);
-  return { element: panel(null, el("div.figures", table([el("h2", "Structures"), title], rows))), isCine, showPhase };
+  const rows = labels.map((label, index) => [
+    el("label.key", boxes[index], swatch(label), words(label.name)),
+    cells[index],
+  ]);
+  return {
+    element: panel(null, el("div.figures", table([el("h2", "Structures"), title], rows))),
+    isCine,
+    showPhase,
+  };
 }
 
 function volumeCurve(labels, { volumes_ml: volumes }, onPick) {
@@ -114,7 +153,12 @@ function volumeCurve(labels, { volumes_ml: volumes }, onPick) {
     data: volumes[name].map((y, phase) => ({ x: phase + 1, y })),
   }));
   const showPhase = (phase) =>
-    curve.draw(series.map((one) => ({ ...one, radius: one.data.map((_, index) => (index === phase ? 5 : 0)) })));
+    curve.draw(
+      series.map((one) => ({
+        ...one,
+        radius: one.data.map((_, index) => (index === phase ? 5 : 0)),
+      })),
+    );
   showPhase(0);
   curve.element.classList.add("low");
   return { element: panel(null, curve.element), showPhase };
@@ -123,12 +167,18 @@ function volumeCurve(labels, { volumes_ml: volumes }, onPick) {
 function downloads(job) {
   const button = (name) => {
     const text = FILES.find(([pattern]) => pattern.test(name))?.[1] ?? name;
-    return action("button", text, () => download(`jobs/${job.id}/files/${encodeURIComponent(name)}`, name));
+    return action("button", text, () =>
+      download(`jobs/${job.id}/files/${encodeURIComponent(name)}`, name),
+    );
   };
   return panel("Download", el("div.choices", job.files.map(button)));
 }
 
 function seriesUsed(series) {
-  const use = (one) => `${one.description}, ${one.images} images: ${one.channel ? `used as ${one.channel}` : `left out, ${one.reason}`}`;
-  return series.length > 0 && panel("Series in this study", facts(series.map((one) => [`Series ${one.number}`, use(one)])));
+  const use = (one) =>
+    `${one.description}, ${one.images} images: ${one.channel ? `used as ${one.channel}` : `left out, ${one.reason}`}`;
+  return (
+    series.length > 0 &&
+    panel("Series in this study", facts(series.map((one) => [`Series ${one.number}`, use(one)])))
+  );
 }

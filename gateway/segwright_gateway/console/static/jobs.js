@@ -7,9 +7,15 @@ import { counted, duration, isActive, MISSING, moment, number } from "./format.j
 const RECENT = 100;
 
 export const progress = (text, share) =>
-  el("label.progress", { role: "status" }, text, el("progress", share === undefined ? {} : { value: share }));
+  el(
+    "label.progress",
+    { role: "status" },
+    text,
+    el("progress", share === undefined ? {} : { value: share }),
+  );
 
-export const waiting = (job) => progress(job.status === "queued" ? "Waiting for its turn…" : "Segmenting…");
+export const waiting = (job) =>
+  progress(job.status === "queued" ? "Waiting for its turn…" : "Segmenting…");
 
 export function failure(job) {
   if (job.status === "cancelled") return notice("note", "This job was cancelled");
@@ -17,16 +23,22 @@ export function failure(job) {
   return job.status === "failed" && notice("error", title, el("p", job.error));
 }
 
-export const source = (job) => (job.origin === "pacs" ? `PACS (${job.owner})` : `Upload (${job.owner})`);
+export const source = (job) => (job.origin === "pacs" ? `PACS ${job.owner}` : "Upload");
 
 /** `after` is told "changed" or "deleted". */
 export function jobActions(job, after) {
   const button = (text, method, path, outcome) =>
-    action("button.quiet", text, async () => {
-      if (outcome === "deleted" && !confirm("Delete this job, with its images and results?")) return;
-      await api(`jobs/${job.id}${path}`, { method });
-      await after(outcome);
-    }, `${text}-${job.id}`);
+    action(
+      "button.quiet",
+      text,
+      async () => {
+        if (outcome === "deleted" && !confirm("Delete this job, with its images and results?"))
+          return;
+        await api(`jobs/${job.id}${path}`, { method });
+        await after(outcome);
+      },
+      `${text}-${job.id}`,
+    );
   if (isActive(job)) return [button("Cancel", "DELETE", "", "changed")];
   return [
     job.status !== "done" && button("Retry", "POST", "/retry", "changed"),
@@ -40,16 +52,24 @@ export async function jobsPage(root, { signal }) {
   const row = (job) => [
     el("span.unbroken", moment(job.created)),
     job.model,
-    source(job),
+    el("span", { title: `Sent by ${job.owner}` }, source(job)),
     job.refused ? badge("failed", "refused") : badge(job.status),
     job.finished ? duration((new Date(job.finished) - new Date(job.created)) / 1000) : MISSING,
     job.error ?? finding(job.result),
-    el("div.actions", jobActions(job, refresh), el("a.button", { href: `#/jobs/${job.id}`, id: `open-${job.id}` }, "Open")),
+    el(
+      "div.actions",
+      jobActions(job, refresh),
+      el("a.button", { href: `#/jobs/${job.id}`, id: `open-${job.id}` }, "Open"),
+    ),
   ];
   function show(jobs) {
-    const subtitle = jobs.length === RECENT ? `The latest ${RECENT}` : "Uploads, and studies sent by a PACS";
+    const subtitle =
+      jobs.length === RECENT ? `The latest ${RECENT}` : "Uploads, and studies sent by a PACS";
     const list = jobs.length
-      ? panel(null, table(["Received", "Model", "From", "State", "Took", "Result", ""], jobs.map(row)))
+      ? panel(
+          null,
+          table(["Received", "Model", "From", "State", "Took", "Result", ""], jobs.map(row)),
+        )
       : empty(
           "No jobs yet",
           el("p", "Upload a study, or send one from your PACS, and it will be listed here."),
@@ -65,7 +85,8 @@ function finding(result) {
   const { cardiac, lesions, warnings } = result;
   return el(
     "div.finding",
-    cardiac?.lv_ef_percent != null && `LV ejection fraction ${number(cardiac.lv_ef_percent, 1, "%")}`,
+    cardiac?.lv_ef_percent != null &&
+      `LV ejection fraction ${number(cardiac.lv_ef_percent, 1, "%")}`,
     lesions && `${counted(lesions.count, "lesion")}, ${number(lesions.volume_ml, 1, "ml")}`,
     warnings.length > 0 && badge("warning", counted(warnings.length, "warning")),
   );

@@ -4,7 +4,8 @@ import { el } from "./dom.js";
 
 const COLOURS = JSON.parse(document.body.dataset.colours);
 
-export const channelsOf = (card) => card.method.preprocessing.channels.map((channel) => channel.name);
+export const channelsOf = (card) =>
+  card.method.preprocessing.channels.map((channel) => channel.name);
 
 /** The labels that masks hold, in the colours that previews and DICOM give them. */
 export const labelsOf = (card) =>

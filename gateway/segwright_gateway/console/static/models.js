@@ -16,7 +16,15 @@ export async function modelsPage(root, { parts: [askedName, askedVersion], user 
   const cards = await api("models");
   if (!cards.length) {
     const advice = el("p", "A search publishes the network that it finds as a model.");
-    return fill(root, heading("Models"), empty("There is no model yet", advice, el("a.button.primary", { href: "#/searches" }, "Start a search")));
+    return fill(
+      root,
+      heading("Models"),
+      empty(
+        "There is no model yet",
+        advice,
+        el("a.button.primary", { href: "#/searches" }, "Start a search"),
+      ),
+    );
   }
   const name = askedName ?? cards[0].name;
   const { current, versions, pictures } = await api(`models/${name}/versions`);
@@ -24,23 +32,42 @@ export async function modelsPage(root, { parts: [askedName, askedVersion], user 
   if (!card) throw new Error(`The model ${name} has no such version.`);
   const canManage = user.scope === "manage";
 
-  const link = (href, isHere, ...content) => el("a", { href, ariaCurrent: isHere ? "page" : null }, content);
+  const link = (href, isHere, ...content) =>
+    el("a", { href, ariaCurrent: isHere ? "page" : null }, content);
   const versionLink = (one) =>
-    link(`#/models/${name}/${one.version}`, one === card, `Version ${one.version}`, one.version === current && badge("done", "in use"));
+    link(
+      `#/models/${name}/${one.version}`,
+      one === card,
+      `Version ${one.version}`,
+      one.version === current && badge("done", "in use"),
+    );
   const index = cards.map((one) => [
-    link(`#/models/${one.name}`, false, el("strong", one.name), el("small.muted", `Dice ${number(one.scores.dice.mean, 3)}`)),
-    one.name === name && el("div.versions", versions.toSorted((a, b) => b.version - a.version).map(versionLink)),
+    link(
+      `#/models/${one.name}`,
+      false,
+      el("strong", one.name),
+      el("small.muted", `Dice ${number(one.scores.dice.mean, 3)}`),
+    ),
+    one.name === name &&
+      el("div.versions", versions.toSorted((a, b) => b.version - a.version).map(versionLink)),
   ]);
-  const use = card.version === current
-    ? el("a.button.primary", { href: `#/segment/${name}` }, "Segment with it")
-    : canManage && promotion(card, current);
+  const use =
+    card.version === current
+      ? el("a.button.primary", { href: `#/segment/${name}` }, "Segment with it")
+      : canManage && promotion(card, current);
   const cases = el("div.cases");
   const details = el(
     "div.stack",
     heading(`${name}, version ${card.version}`, `Published ${moment(card.created)}`, use),
     card.notes.map((note) => notice("note", "Note", el("p", note))),
     scores(card),
-    card.scores.cases.length > 0 && panel("Worst cases", cases),
+    card.scores.cases.length > 0 &&
+      panel(
+        "Worst cases",
+        pictures[card.version] > 0 &&
+          el("p.muted", "The model's outline, on the slice where it errs most."),
+        cases,
+      ),
     provenance(card),
   );
   fill(root, el("div.browser", el("nav.panel.index", { ariaLabel: "Models" }, index), details));
@@ -48,17 +75,26 @@ export async function modelsPage(root, { parts: [askedName, askedVersion], user 
 }
 
 function promotion({ name, version }, current) {
-  return action("button.primary", version < current ? "Roll back to this version" : "Promote this version", async () => {
-    if (!confirm(`Use version ${version} for every new study that is sent to ${name}?`)) return;
-    await api(`models/${name}/promote`, { method: "POST", body: { version } });
-    dispatchEvent(new Event("hashchange"));
-  });
+  return action(
+    "button.primary",
+    version < current ? "Roll back to this version" : "Promote this version",
+    async () => {
+      if (!confirm(`Use version ${version} for every new study that is sent to ${name}?`)) return;
+      await api(`models/${name}/promote`, { method: "POST", body: { version } });
+      dispatchEvent(new Event("hashchange"));
+    },
+  );
 }
 
 function scores(card) {
   const { dice, labels, patients, split, source, seconds_per_case: seconds } = card.scores;
   const estimate = (value, digits) =>
-    value ? [number(value.mean, digits), el("span.muted", ` (${number(value.low, digits)} to ${number(value.high, digits)})`)] : MISSING;
+    value
+      ? [
+          number(value.mean, digits),
+          el("span.muted", ` (${number(value.low, digits)} to ${number(value.high, digits)})`),
+        ]
+      : MISSING;
   const row = (label) => [
     el("span.key", swatch(label), words(label.name)),
     estimate(labels[label.name]?.dice, 3),
@@ -72,8 +108,16 @@ function scores(card) {
       ["Size", size(card.size_bytes)],
       ["Parameters", card.parameters.toLocaleString("en")],
     ]),
-    table(["Structure", "Dice (95 % interval)", "HD95 in mm (95 % interval)"], labelsOf(card).map(row)),
-    el("p.muted", `Scored on ${counted(patients, "patient")} ${SPLITS[split]}.`, source && ` The scores are those of ${source}, before this version was refitted on every patient.`),
+    table(
+      ["Structure", "Dice (95 % interval)", "HD95 in mm (95 % interval)"],
+      labelsOf(card).map(row),
+    ),
+    el(
+      "p.muted",
+      `Scored on ${counted(patients, "patient")} ${SPLITS[split]}.`,
+      source &&
+        ` The scores are those of ${source}, before this version was refitted on every patient.`,
+    ),
   );
 }
 
@@ -81,7 +125,8 @@ function worstCases({ name, version, scores }, pictures) {
   const figure = async (one, rank) =>
     el(
       "figure",
-      rank < pictures && (await picture(`models/${name}:${version}/cases/${rank}.png`, `The mask of ${one.case}`)),
+      rank < pictures &&
+        (await picture(`models/${name}:${version}/cases/${rank}.png`, `The mask of ${one.case}`)),
       el("figcaption", one.case, el("span.muted", ` Dice ${number(one.dice, 3)}`)),
     );
   return Promise.all(scores.cases.slice(0, pictures || WORST_LISTED).map(figure));
@@ -93,9 +138,15 @@ function provenance(card) {
     "How it was made",
     facts([
       ["Needs", channelsOf(card).join(", ")],
-      ["Network", `${method.architecture.kind === "mdgru" ? "MD-GRU" : "Dense"}, ${counted(Math.round(card.macs_per_voxel), "multiply-add")} a voxel`],
+      [
+        "Network",
+        `${method.architecture.kind === "mdgru" ? "MD-GRU" : "Dense"}, ${counted(Math.round(card.macs_per_voxel), "multiply-add")} a voxel`,
+      ],
       ["Data", `${training.dataset}, ${counted(training.patients, "patient")}`],
-      ["Training", `${counted(training.steps, "step")} in ${duration(training.seconds)} on ${training.device}`],
+      [
+        "Training",
+        `${counted(training.steps, "step")} in ${duration(training.seconds)} on ${training.device}`,
+      ],
       ["Fine-tuned from", training.parent],
       ["Command", el("code", training.command)],
       ["Terms", card.terms.join(" ")],

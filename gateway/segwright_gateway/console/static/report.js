@@ -3,5 +3,8 @@ import { searchView, subtitle } from "./search-view.js";
 
 const search = JSON.parse(document.getElementById("search").textContent);
 const view = searchView((model) => model);
-fill(document.querySelector("main"), el("div.page", heading(`Search for ${search.name}`, subtitle(search)), view.element));
+fill(
+  document.querySelector("main"),
+  el("div.page", heading(`Search for ${search.name}`, subtitle(search)), view.element),
+);
 view.show(search);

@@ -3,7 +3,7 @@
 import { comparison } from "./architecture.js";
 import { chart, themed } from "./charts.js";
 import { badge, el, fill, notice, panel, tiles } from "./dom.js";
-import { counted, duration, isActive, moment, significant, words } from "./format.js";
+import { counted, duration, isActive, moment, words } from "./format.js";
 
 export const subtitle = (search) =>
   `Dataset ${search.dataset} · started ${moment(search.created)} · budget ${duration(search.budget_s)}`;
@@ -12,18 +12,26 @@ export const subtitle = (search) =>
 export function searchView(showModel) {
   const [summary, network] = [el("div.stack"), el("div")];
   const rewards = chart("Reward by iteration", {
-    x: { title: "Iteration", offset: true, ticks: { precision: 0 } },
+    x: { title: "Iteration", min: 1, suggestedMax: 3, offset: true, ticks: { precision: 0 } },
     y: { title: "Reward" },
   });
   const costs = chart("Dice against cost", {
     x: { title: "Billions of multiply-adds for one sample" },
-    y: { title: "Validation Dice" },
+    y: { title: "Validation Dice", ticks: { maxTicksLimit: 7 } },
   });
   const explained = (text) => el("p.muted", text);
   const charts = el(
     "div.columns",
-    panel("Reward by iteration", explained("A trial's Dice, less any price on its cost."), rewards.element),
-    panel("Dice against cost", explained("Each point is a briefly trained trial. Up and left is better."), costs.element),
+    panel(
+      "Reward by iteration",
+      explained("A trial's Dice, less any price on its cost."),
+      rewards.element,
+    ),
+    panel(
+      "Dice against cost",
+      explained("Each point is a briefly trained trial. Up and left is better."),
+      costs.element,
+    ),
   );
   function show(search) {
     fill(summary, overview(search, showModel));
@@ -32,7 +40,10 @@ export function searchView(showModel) {
     costs.draw(costSeries(search));
     const found = search.winner ?? search.iterations.at(-1)?.architecture ?? search.start;
     const title = search.winner ? "Network found" : "Network so far";
-    fill(network, search.start && panel("The network, layer by layer", comparison(search.start, found, title)));
+    fill(
+      network,
+      search.start && panel("The network, layer by layer", comparison(search.start, found, title)),
+    );
   }
   return { element: el("div.stack", summary, charts, network), show };
 }
@@ -51,38 +62,52 @@ function overview(search, showModel) {
         ["Trials done", `${search.trials_done}`],
         ["Trials running", active && `${search.trials_running}`],
         ["Time left", active && duration(Math.max(search.seconds_left, 0))],
-        ["Cost, of the start's", costShare(search)],
         ["Model", search.model && showModel(search.model)],
       ]),
       active && el("label.progress", words(search.stage), spent),
-      active && !search.iterations.length && el("p.muted", "The charts appear after the first iteration."),
+      active &&
+        !search.iterations.length &&
+        el("p.muted", "The charts appear after the first iteration."),
       search.notes.map((note) => el("p", note)),
     ),
-    failures.length > 0 && notice("warning", `${counted(failures.length, "trial")} failed`, el("p", failures.at(-1).error)),
+    failures.length > 0 &&
+      notice(
+        "warning",
+        `${counted(failures.length, "trial")} failed`,
+        el("p", failures.at(-1).error),
+      ),
   ];
-}
-
-function costShare({ iterations, winner }) {
-  const isLive = !winner && iterations.length > 1;
-  return isLive && `${significant((100 * iterations.at(-1).gmac) / iterations[0].gmac)} %`;
 }
 
 const scored = (search) => search.trials.filter((trial) => trial.dice !== null);
 
 function rewardSeries(search) {
-  const byIteration = (key) => search.iterations.map((iteration, n) => ({ x: n + 1, y: iteration[key] }));
+  const byIteration = (key) =>
+    search.iterations.map((iteration, n) => ({ x: n + 1, y: iteration[key] }));
   return [
     { label: "Best", colour: themed("good"), line: true, data: byIteration("best_reward") },
     { label: "Mean", colour: themed("accent"), line: true, data: byIteration("mean_reward") },
-    { label: "Trials", colour: themed("faint"), data: scored(search).map((t) => ({ x: t.iteration + 1, y: t.reward })) },
+    {
+      label: "Trials",
+      colour: themed("faint"),
+      data: scored(search).map((t) => ({ x: t.iteration + 1, y: t.reward })),
+    },
   ];
 }
 
 function costSeries(search) {
   const last = search.iterations.length - 1;
-  const points = (keep) => scored(search).filter(keep).map((trial) => ({ x: trial.gmac, y: trial.dice }));
+  const points = (keep) =>
+    scored(search)
+      .filter(keep)
+      .map((trial) => ({ x: trial.gmac, y: trial.dice }));
   return [
-    { label: "Latest iteration", colour: themed("accent"), radius: 4, data: points((t) => t.iteration === last) },
+    {
+      label: "Latest iteration",
+      colour: themed("accent"),
+      radius: 4,
+      data: points((t) => t.iteration === last),
+    },
     { label: "Earlier", colour: themed("faint"), data: points((t) => t.iteration < last) },
   ];
 }

@@ -15,7 +15,12 @@ export async function searchesPage(root, { signal }) {
         el("p", "A search learns from labelled scans. Register a folder of them on the server:"),
         el("code", "segwright dataset add NAME PATH"),
       );
-  fill(root, heading("Searches", "Find, train and publish a small network for your own scans"), start, list);
+  fill(
+    root,
+    heading("Searches", "Find, train and publish a small network for your own scans"),
+    start,
+    list,
+  );
   const row = (search) => [
     el("span.unbroken", moment(search.created)),
     search.model ? modelLink(search.model) : search.name,
@@ -23,26 +28,41 @@ export async function searchesPage(root, { signal }) {
     badge(search.status),
     search.trials_done,
     isActive(search) ? duration(Math.max(search.seconds_left, 0)) : MISSING,
-    el("div.actions", el("a.button", { href: `#/searches/${search.id}`, id: `open-${search.id}` }, "Open")),
+    el(
+      "div.actions",
+      el("a.button", { href: `#/searches/${search.id}`, id: `open-${search.id}` }, "Open"),
+    ),
   ];
   const headers = ["Started", "Model", "Dataset", "State", "Trials", "Time left", ""];
-  const show = (searches) => fill(list, searches.length > 0 && panel(null, table(headers, searches.map(row))));
+  const show = (searches) =>
+    fill(list, searches.length > 0 && panel(null, table(headers, searches.map(row))));
   await watch("searches", signal, show, { everyMs: 3000 });
 }
 
 function searchForm(datasets) {
   const inputs = {
-    dataset: select(datasets.map(({ name, cases }) => [name, `${name} (${counted(cases, "case")})`])),
+    dataset: select(
+      datasets.map(({ name, cases }) => [name, `${name} (${counted(cases, "case")})`]),
+    ),
     name: el("input", { required: true, maxLength: 64, placeholder: "my-model" }),
     budget: el("input", { required: true, value: "30m" }),
-    network: select([["", "Suited to the dataset"], ["dense", "Dense, for organs"], ["mdgru", "MD-GRU, for lesions"]]),
+    network: select([
+      ["", "Suited to the dataset"],
+      ["dense", "Dense, for organs"],
+      ["mdgru", "MD-GRU, for lesions"],
+    ]),
   };
   const start = el("button.primary", "Start");
   async function onsubmit(event) {
     event.preventDefault();
     start.disabled = true;
-    const body = Object.fromEntries(Object.entries(inputs).map(([key, input]) => [key, input.value.trim() || null]));
-    await api("searches", { method: "POST", body }).then(({ id }) => (location.hash = `#/searches/${id}`), report);
+    const body = Object.fromEntries(
+      Object.entries(inputs).map(([key, input]) => [key, input.value.trim() || null]),
+    );
+    await api("searches", { method: "POST", body }).then(
+      ({ id }) => (location.hash = `#/searches/${id}`),
+      report,
+    );
     start.disabled = false;
   }
   return el(
@@ -60,7 +80,8 @@ export async function searchPage(root, { parts: [id], signal }) {
   const [top, view] = [el("div"), searchView(modelLink)];
   const save = () => download(`searches/${id}/report`, `search-${id}.html`);
   async function cancel() {
-    if (confirm("Cancel this search? It will publish no model.")) await api(`searches/${id}`, { method: "DELETE" });
+    if (confirm("Cancel this search? It will publish no model."))
+      await api(`searches/${id}`, { method: "DELETE" });
   }
   function show(search) {
     const actions = [

@@ -19,11 +19,17 @@ export async function segmentPage(root, { parts: [asked], signal }) {
   const cards = await api("models");
   if (!cards.length) {
     const advice = el("p", "Start a search on your own scans, and its model will appear here.");
-    return fill(root, empty("There is no model yet", advice, el("a", { href: "#/searches" }, "Go to searches")));
+    return fill(
+      root,
+      empty("There is no model yet", advice, el("a", { href: "#/searches" }, "Go to searches")),
+    );
   }
   let files = [];
   let roles = [];
-  const model = select(cards.map((card) => [card.name, card.name]), { onchange: describe });
+  const model = select(
+    cards.map((card) => [card.name, card.name]),
+    { onchange: describe },
+  );
   if (cards.some((card) => card.name === asked)) model.value = asked;
   const [about, roleFields, status] = [el("p.muted"), el("div.fields"), el("div")];
   const start = el("button.primary", "Segment");
@@ -35,8 +41,12 @@ export async function segmentPage(root, { parts: [asked], signal }) {
     const finds = labelsOf(card).map((label) => words(label.name).toLowerCase());
     fill(about, `Finds ${finds.join(", ")}. Needs ${channels.join(" and ")} images.`);
     const choices = [["file", "Tell from the file"], ...channels.map((name) => [name, name])];
-    roles = files.length > 1 && files.length === channels.length ? files.map(() => select(choices)) : [];
-    fill(roleFields, roles.map((role, index) => field(`${files[index].name} shows`, role)));
+    roles =
+      files.length > 1 && files.length === channels.length ? files.map(() => select(choices)) : [];
+    fill(
+      roleFields,
+      roles.map((role, index) => field(`${files[index].name} shows`, role)),
+    );
     start.disabled = !files.length;
   }
 
@@ -47,7 +57,10 @@ export async function segmentPage(root, { parts: [asked], signal }) {
     const path = `models/${model.value}/jobs?${options.query()}`;
     const { id } = await api(path, { method: "POST", body, onProgress });
     const show = (job) => fill(status, isActive(job) ? waiting(job) : failure(job));
-    const job = await watch(`jobs/${id}`, signal, show, { everyMs: 300, isFinal: (job) => !isActive(job) });
+    const job = await watch(`jobs/${id}`, signal, show, {
+      everyMs: 300,
+      isFinal: (job) => !isActive(job),
+    });
     if (job?.status === "done") location.hash = `#/jobs/${id}`;
   }
 
@@ -66,14 +79,25 @@ export async function segmentPage(root, { parts: [asked], signal }) {
     fill(status);
     describe();
   });
-  const controls = el("fieldset.stack", zone, roleFields, el("div", field("Model", model), about), options.element, start);
+  const controls = el(
+    "fieldset.stack",
+    zone,
+    roleFields,
+    el("div", field("Model", model), about),
+    options.element,
+    start,
+  );
   root.classList.add("narrow");
   fill(root, heading("Segment a study"), status, panel(null, el("form", { onsubmit }, controls)));
 }
 
 function moreOptions() {
   const series = el("input", { placeholder: "Found automatically" });
-  const crf = select([["", "As the model was validated"], ["true", "On"], ["false", "Off"]]);
+  const crf = select([
+    ["", "As the model was validated"],
+    ["true", "On"],
+    ["false", "Off"],
+  ]);
   const boxes = OUTPUTS.map(([value]) => el("input", { type: "checkbox", value }));
   const element = el(
     "details",
@@ -83,13 +107,26 @@ function moreOptions() {
       field("DICOM series numbers", series, "For a study in which several series would fit."),
       field("Edge smoothing (CRF)", crf),
     ),
-    el("div.choices", boxes.map((box, index) => el("label", box, OUTPUTS[index][1]))),
-    el("small.muted", "With no output ticked, DICOM gets a SEG and a report. Every study gets a mask and a preview."),
+    el(
+      "div.choices",
+      boxes.map((box, index) => el("label", box, OUTPUTS[index][1])),
+    ),
+    el(
+      "small.muted",
+      "With no output ticked, DICOM gets a SEG and a report. Every study gets a mask and a preview.",
+    ),
   );
   function query() {
     const ticked = boxes.filter((box) => box.checked).map((box) => box.value);
     const format = ticked.length ? ["nifti", "png", ...ticked].join() : "";
-    const given = Object.entries({ series: series.value.trim().split(/[\s,]+/).join(), crf: crf.value, format });
+    const given = Object.entries({
+      series: series.value
+        .trim()
+        .split(/[\s,]+/)
+        .join(),
+      crf: crf.value,
+      format,
+    });
     return new URLSearchParams(given.filter(([, value]) => value));
   }
   return { element, query };

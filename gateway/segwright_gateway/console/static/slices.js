@@ -50,14 +50,20 @@ export class Slices {
     const spacing = this.image.pixDimsRAS.slice(1, 4).map(Math.abs);
     const [fine, coarse] = [Math.min(...spacing), Math.max(...spacing)];
     const last = this.image.permRAS.findIndex((axis) => Math.abs(axis) === 3);
-    return { plane: coarse > 1.2 * spacing[last] ? spacing.indexOf(coarse) : last, isIsotropic: coarse < 2 * fine };
+    return {
+      plane: coarse > 1.2 * spacing[last] ? spacing.indexOf(coarse) : last,
+      isIsotropic: coarse < 2 * fine,
+    };
   }
 
   /** The image's least and greatest values, and a window that leaves out only the extremes. */
   get intensities() {
     const { img, global_min: min, global_max: max } = this.image;
     const stride = Math.ceil(img.length / SAMPLES) | 1;
-    const sample = Float64Array.from({ length: img.length / stride }, (_, n) => img[n * stride]).sort();
+    const sample = Float64Array.from(
+      { length: img.length / stride },
+      (_, n) => img[n * stride],
+    ).sort();
     const [low, high] = [0.005, 0.998].map((share) => sample[Math.floor(share * sample.length)]);
     const range = { min: Math.min(min, low), max: Math.max(max, sample.at(-1)) };
     return low < high ? { ...range, low, high } : { ...range, low: range.min, high: range.max };
@@ -85,7 +91,9 @@ export class Slices {
       index.forEach((value, n) => (sums[index[axis]][n] += value));
     }
     const best = sums.reduce((a, b) => (b[3] > a[3] ? b : a));
-    const mm = this.mask.hdr.affine.map((row) => row.reduce((sum, value, n) => sum + (value * best[n]) / best[3], 0));
+    const mm = this.mask.hdr.affine.map((row) =>
+      row.reduce((sum, value, n) => sum + (value * best[n]) / best[3], 0),
+    );
     const focus = best[3] ? [...this.nv.mm2frac(mm.slice(0, 3), 0, true)] : MIDDLE;
     const slice = Math.floor(focus[plane] * this.count(plane));
     return { focus, slice: this.image.permRAS[plane] < 0 ? this.count(plane) - 1 - slice : slice };
@@ -102,14 +110,20 @@ export class Slices {
     nv.opts.sliceType = 2 - plane;
     nv.scene.crosshairPos = MIDDLE.with(plane, this.depth(plane, slice));
     // The view moves from the middle of the image to the focus as the zoom goes from one to two.
-    const centre = nv.frac2mm(MIDDLE.map((middle, n) => middle + (focus[n] - middle) * Math.min(zoom - 1, 1)));
+    const centre = nv.frac2mm(
+      MIDDLE.map((middle, n) => middle + (focus[n] - middle) * Math.min(zoom - 1, 1)),
+    );
     const middle = nv.frac2mm(MIDDLE);
     nv.scene.pan2Dxyzmm = [...[0, 1, 2].map((n) => middle[n] - zoom * centre[n]), zoom];
 
     const layers = JSON.stringify([phase, level, width, opacity, labels]);
     if (layers === this.layers) return nv.drawScene();
     this.layers = layers;
-    Object.assign(image, { frame4D: phase, cal_min: level - width / 2, cal_max: level + width / 2 });
+    Object.assign(image, {
+      frame4D: phase,
+      cal_min: level - width / 2,
+      cal_max: level + width / 2,
+    });
     Object.assign(mask, { frame4D: phase, opacity });
     mask.setColormapLabel(colourTable(labels));
     nv.updateGLVolume();

@@ -17,7 +17,12 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
   if (signal.aborted) return undefined;
   const canvas = el("canvas");
   const caption = el("div.caption");
-  const screen = el("div.screen", { tabIndex: 0, role: "application", ariaLabel: "Image viewer" }, canvas, caption);
+  const screen = el(
+    "div.screen",
+    { tabIndex: 0, role: "application", ariaLabel: "Image viewer" },
+    canvas,
+    caption,
+  );
   fill(stage, screen);
   const slices = await Slices.open(canvas, mask, signal);
   await slices.load(image);
@@ -26,14 +31,20 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
   const view = { phase: diastole ?? 0, zoom: 1, opacity: 0.4, labels, showsMask: true };
   const sliders = {
     slice: slider("Slice", (value) => `${value + 1} of ${slices.count(view.plane)}`),
-    phase: slider("Phase", (value) => `${value + 1} of ${slices.phases}`, { max: slices.phases - 1 }),
+    phase: slider("Phase", (value) => `${value + 1} of ${slices.phases}`, {
+      max: slices.phases - 1,
+    }),
     level: slider("Window level", significant),
     width: slider("Window width", significant),
-    opacity: slider("Mask opacity", (value) => `${Math.round(100 * value)} %`, { max: 1, step: 0.05 }),
+    opacity: slider("Mask opacity", (value) => `${Math.round(100 * value)} %`, {
+      max: 1,
+      step: 0.05,
+    }),
     zoom: slider("Zoom", (value) => `${value.toFixed(1)}×`, { min: 1, max: 6, step: 0.1 }),
   };
   for (const [name, { input }] of Object.entries(sliders)) {
-    input.oninput = () => change({ [name]: input.valueAsNumber, ...(name === "opacity" && { showsMask: true }) });
+    input.oninput = () =>
+      change({ [name]: input.valueAsNumber, ...(name === "opacity" && { showsMask: true }) });
   }
 
   let frame;
@@ -60,7 +71,8 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
     Object.assign(sliders.width.input, { min: step, max: max - min, step });
     change({ level: (low + high) / 2, width: high - low });
   }
-  const stepSlice = (by) => change({ slice: Math.min(Math.max(view.slice + by, 0), slices.count(view.plane) - 1) });
+  const stepSlice = (by) =>
+    change({ slice: Math.min(Math.max(view.slice + by, 0), slices.count(view.plane) - 1) });
   const stepPhase = (by) => change({ phase: (view.phase + by + slices.phases) % slices.phases });
 
   let timer;
@@ -74,28 +86,54 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
   signal.addEventListener("abort", () => setPlaying(false));
 
   const isCine = slices.phases > 1;
-  listen(screen, {
-    ArrowUp: () => stepSlice(-1),
-    ArrowDown: () => stepSlice(1),
-    ArrowLeft: () => stepPhase(-1),
-    ArrowRight: () => stepPhase(1),
-    " ": () => setPlaying(isCine && !timer),
-    m: () => change({ showsMask: !view.showsMask }),
-  }, stepSlice);
+  listen(
+    screen,
+    {
+      ArrowUp: () => stepSlice(-1),
+      ArrowDown: () => stepSlice(1),
+      ArrowLeft: () => stepPhase(-1),
+      ArrowRight: () => stepPhase(1),
+      " ": () => setPlaying(isCine && !timer),
+      m: () => change({ showsMask: !view.showsMask }),
+    },
+    stepSlice,
+  );
   screen.onpointermove = ({ buttons, offsetX: x, offsetY: y, movementX, movementY }) => {
-    const [from, to] = buttons && view.zoom > 1 ? [slices.locate(x - movementX, y - movementY), slices.locate(x, y)] : [];
+    const [from, to] =
+      buttons && view.zoom > 1
+        ? [slices.locate(x - movementX, y - movementY), slices.locate(x, y)]
+        : [];
     if (from && to) change({ focus: view.focus.map((value, n) => value + from[n] - to[n]) });
   };
 
   const { plane, isIsotropic } = slices.acquired;
-  const planes = select([[2, "Axial"], [1, "Coronal"], [0, "Sagittal"]], { value: plane });
+  const planes = select(
+    [
+      [2, "Axial"],
+      [1, "Coronal"],
+      [0, "Sagittal"],
+    ],
+    { value: plane },
+  );
   planes.onchange = () => showPlane(Number(planes.value));
   const images = select(channels.map((name, index) => [index, name]));
-  images.onchange = () => bytes(`image?channel=${images.value}`).then((b) => slices.load(b)).then(fitWindow, report);
+  images.onchange = () =>
+    bytes(`image?channel=${images.value}`)
+      .then((b) => slices.load(b))
+      .then(fitWindow, report);
   const { slice, phase, ...display } = sliders;
   stage.append(
-    el("div.controls", slice.element, isCine && [phase.element, play], isIsotropic && field("Plane", planes), channels.length > 1 && field("Image", images)),
-    el("div.controls", Object.values(display).map((control) => control.element)),
+    el(
+      "div.controls",
+      slice.element,
+      isCine && [phase.element, play],
+      isIsotropic && field("Plane", planes),
+      channels.length > 1 && field("Image", images),
+    ),
+    el(
+      "div.controls",
+      Object.values(display).map((control) => control.element),
+    ),
     el("small.muted", HELP, isCine && CINE_HELP, " Drag to move a zoomed image."),
   );
   showPlane(plane);
@@ -104,7 +142,10 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
 }
 
 function slider(name, describe, range = {}) {
-  const [input, output] = [el("input", { type: "range", min: 0, ariaLabel: name, ...range }), el("span.value")];
+  const [input, output] = [
+    el("input", { type: "range", min: 0, ariaLabel: name, ...range }),
+    el("span.value"),
+  ];
   function show(value) {
     Object.assign(input, { value, ariaValueText: describe(value) });
     fill(output, describe(value));
