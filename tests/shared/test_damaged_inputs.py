@@ -10,13 +10,14 @@ import random
 
 import nibabel
 import numpy as np
+import pydicom
 import pytest
 from pydicom import uid
 
 from segwright_inference.outputs import write_outputs
 from segwright_shared.card import Channel
 from segwright_shared.errors import InputError
-from segwright_shared.inputs import Input, read_study
+from segwright_shared.inputs import Input, read_study, read_volume
 from tests.support import dicom
 from tests.support.hearts import segmented
 
@@ -129,3 +130,24 @@ def test_a_damaged_file_gives_a_sound_volume_or_a_refusal(tmp_path, kind):
             formats = ["nifti", "seg", "sr"] if volume.source else ["nifti", "png"]
             found = segmented(tmp_path / "in", lambda voxels: voxels > 500, ["bright"], ANY)
             write_outputs(found, tmp_path / "out", formats)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("codec", ["jpeg_lossless", "jpegls", "jpeg2000"])
+def test_a_stream_that_crashes_its_decoder_is_only_refused(data, tmp_path, codec):
+    """Among these seeds is one, for each codec, that makes GDCM abort, crash or run away."""
+    image = pydicom.dcmread(min((data / "dicom/compressed" / codec).rglob("*.dcm")))
+    image.SliceThickness = 1
+    clean, refusals = dicom.encoded(image), 0
+    for dice in map(random.Random, range(100)):
+        damaged, place = bytearray(clean), dice.randrange(12, 110)
+        damaged[clean.rindex(b"\xe0\x7f\x10\0") + place] ^= dice.choice((1, 16, 128, 255))
+        (tmp_path / "scan").write_bytes(damaged)
+        try:
+            assert read_volume(tmp_path / "scan").shape == (256, 256, 1)
+        except InputError:
+            refusals += 1
+    (tmp_path / "scan").write_bytes(clean)
+    assert refusals > 50 and np.array_equal(
+        read_volume(tmp_path / "scan").data.T[0], image.pixel_array
+    )

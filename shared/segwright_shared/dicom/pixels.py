@@ -1,11 +1,13 @@
 """The stored values of a DICOM file's frames."""
 
 import io
+import math
 
 import numpy as np
 import pydicom
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian, RLELossless
 
+from segwright_shared.dicom.decoder import decode_apart
 from segwright_shared.dicom.frames import Instance
 from segwright_shared.errors import InputError
 
@@ -21,6 +23,8 @@ def read_pixels(instance: Instance) -> np.ndarray:
         is_integer = content.startswith(PIXEL_DATA_TAG, instance.pixels.offset)
         if storage.syntax in PLAIN_SYNTAXES and is_integer and storage.bits in (8, 16, 32):
             return _plain(instance, content).reshape(shape)
+        if storage.syntax.is_compressed and storage.syntax != RLELossless:
+            return decode_apart(content, math.prod(shape)).reshape(shape)
         dataset = pydicom.dcmread(io.BytesIO(content), force=True)
         return dataset.pixel_array.reshape(shape)
     except Exception:  # Each decoder has its own errors.
