@@ -43,9 +43,11 @@ class TritonNetwork:
         try:
             return self._infer(image)
         except InferenceServerException as error:
+            # A model that loads, but then fails, may only have found the GPU full.
+            kind = UnavailableError if self.loaded else SegwrightError
             self.loaded = False
             check_server(self.url)
-            raise SegwrightError(f"Triton cannot run {self.name}: {error.message()}") from None
+            raise kind(f"Triton cannot run {self.name}: {error.message()}") from None
 
     def _infer(self, image: np.ndarray) -> np.ndarray:
         client, regions = _connection(self.url)

@@ -98,3 +98,4 @@ def test_readyz_tells_what_is_down_and_a_job_waits_for_it(stack, service, check,
 def test_work_survives_a_kill_of_each_service(stack):
     figures = KillRun(stack, seed=0).run(kills=7)
     assert len(figures["kills"]) == 6
+    assert figures["unprovoked_crashes"].keys() <= {"triton"}  # Its Python backend, when starved.

@@ -36,6 +36,7 @@ class KillRun:
         (stack.home / "pacs.yaml").write_text("quiet_s: 1\nrules: [{model: bright, formats: seg}]")
         self.scans = [nifti_bytes(number, size=128, slices=10) for number in range(4)]
         self.jobs, self.searches, self.recoveries = {}, [], []
+        self.crashes = Counter()
 
     def run(self, kills):
         route = "/v1/models/bright/segment"
@@ -44,19 +45,19 @@ class KillRun:
         for _ in range(kills):
             victims = victims or self.rng.sample(SERVICES, len(SERVICES))
             self._round(victims.pop())
-        eventually(lambda: self._search()["status"] not in ("queued", "running"), 600, 0.5)
+        self._until(lambda: self._search()["status"] not in ("queued", "running"), 600, 0.5)
         for job, number in self.jobs.items():
-            assert eventually(lambda job=job: self._ended(job))["status"] == "done"
+            assert self._until(lambda job=job: self._ended(job))["status"] == "done"
             mask = self._ask("GET", f"{job}/files/mask.nii.gz").content
             assert np.array_equal(voxels(mask), masks[number])
-        studies = eventually(lambda: self._ended_studies(kills), pause_s=0.5)
+        studies = self._until(lambda: self._ended_studies(kills), pause_s=0.5)
         assert [study["status"] for study in studies] == ["done"] * kills
         return self._figures(sum(map(self._check_search, self.searches)))
 
     def _round(self, name):
         if not self.searches or self._search()["status"] not in ("queued", "running"):
             self.searches.append(self._ask("POST", "/v1/searches", json=SEARCH).json()["id"])
-        eventually(self._search_moves, pause_s=0.2)
+        self._until(self._search_moves)
         time.sleep(self.rng.uniform(0, 1))
         study = related(dicom_slices(seed=len(self.recoveries)))
         self._ask("POST", "/dicom-web/studies", data=study, headers={"Content-Type": RELATED})
@@ -66,7 +67,7 @@ class KillRun:
         killed = time.monotonic()
         self._kill(name)
         job = self._post_job()
-        eventually(lambda: self._ended(job) and self._search_moves(), pause_s=0.2)
+        self._until(lambda: self._ended(job) and self._search_moves())
         self.recoveries.append((name.removesuffix("-2"), time.monotonic() - killed))
 
     def _kill(self, name):
@@ -122,6 +123,7 @@ class KillRun:
         slowest = {name: round(took, 1) for name, took in sorted(self.recoveries)}
         return {
             "kills": Counter(name for name, _ in self.recoveries),
+            "unprovoked_crashes": self.crashes,
             "searches": len(self.searches),
             "trials": trials,
             "jobs": len(self.jobs),
@@ -129,6 +131,19 @@ class KillRun:
             "median_recovery_s": round(np.median([took for _, took in self.recoveries]), 1),
             "slowest_recovery_s": slowest,
         }
+
+    def _until(self, condition, timeout_s=120, pause_s=0.2):
+        """Meanwhile restart any service that ends by itself, as compose does."""
+
+        def check():
+            for name in SERVICES:
+                if self.stack.processes[name].poll() is not None:
+                    self.crashes[name] += 1
+                    self.stack.stop(name)
+                    self.stack.start(name)
+            return condition()
+
+        return eventually(check, timeout_s, pause_s)
 
     def _ask(self, method, route, **options):
         def answer():
