@@ -3,6 +3,7 @@
 import io
 import lzma
 import os
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from segwright_shared.limits import check_files
 ZIP_MAGICS = (b"PK\3\4", b"PK\5\6")
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, NotImplementedError)
 MAX_ZIP_DEPTH = 2
+LONGEST_ENTRY_BYTES = 512
 HEAD_BYTES = 2**14
 
 
@@ -95,20 +97,33 @@ class Members:
         # Seeking backwards in a zipped file starts it again, so a zip in a zip is held in memory.
         file = io.BytesIO(member.read()) if depth else self.archives.enter_context(member.opener())
         try:
+            entries, directory_bytes = _declared_directory(file)
+            self.check(directory_bytes // LONGEST_ENTRY_BYTES, 0, member.within)
             archive = self.archives.enter_context(zipfile.ZipFile(file))
-        except (*ZIP_FAULTS, OSError, ValueError):
+        except (*ZIP_FAULTS, OSError, ValueError, struct.error):
             raise _damaged(member.within) from None
+        # zipfile quietly skips the entries that a damaged one swallows.
+        if entries not in (len(archive.infolist()) % 2**16, 0xFFFF):
+            raise _damaged(member.within)
         for number, entry in enumerate(archive.infolist(), 1):
             path = PurePosixPath(entry.filename.replace("\\", "/"))
             if entry.flag_bits & 1:
                 raise InputError(f"{member.within} is encrypted. Zip it without a password.")
             if entry.header_offset < 0:
                 raise _damaged(member.within)
-            if not entry.is_dir() and not any(map(_is_litter, path.parts)):
+            if (entry.file_size or not entry.is_dir()) and not any(map(_is_litter, path.parts)):
                 shown = f"File {number} of {member.within}"
                 yield Member(
                     path.name, shown, member.within, entry.file_size, partial(archive.open, entry)
                 )
+
+
+def _declared_directory(file: IO[bytes]) -> tuple[int, int]:
+    """The count of entries and the size of their directory, from the zip's last record."""
+    file.seek(max(0, file.seek(0, os.SEEK_END) - 2**16 - 22))
+    tail = file.read()
+    entries, size_bytes = struct.unpack_from("<HI", tail, tail.rindex(ZIP_MAGICS[1]) + 10)
+    return entries, size_bytes if size_bytes < 0xFFFFFFFF else 0  # Zip64 keeps it elsewhere.
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

@@ -24,7 +24,7 @@ PATIENT = {"PatientName": "Synthetic^Phantom", "PatientID": "PHANTOM-77", "Study
 
 
 def voxels(*shape, seed=0):
-    return np.random.default_rng(seed).integers(1, 1000, shape or (9, 7, 5)).astype(np.uint16)
+    return np.random.default_rng(seed).integers(1, 1000, shape or (9, 7, 5), np.uint16)
 
 
 def series(data, number=1, orientation=AXIAL, spacing_mm=(1.5, 2, 8), origin=(-9, 4, 20), **more):

@@ -47,7 +47,7 @@ def listen(workspace: Workspace, listener: Listener) -> AE:
 def _admit(event: evt.Event, listener: Listener) -> None:
     requestor = event.assoc.requestor
     title = str(getattr(requestor.primitive, "calling_ae_title", "")).strip()
-    callers = [caller for caller in listener.callers if caller.ae_title.strip() == title]
+    callers = [caller for caller in listener.callers if caller.ae_title == title]
     if not any(requestor.address in _addresses(caller) for caller in callers):
         fields = {"ae_title": title, "address": requestor.address}
         log.warning("A DICOM caller is not in pacs.yaml.", extra={"fields": fields})

@@ -1,10 +1,12 @@
 """`pacs.yaml` in the workspace: who may send, which model runs, and where results go."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import yaml
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     FilePath,
@@ -18,11 +20,18 @@ from segwright_shared.errors import InputError
 from segwright_shared.records import Model, explain
 from segwright_shared.workspace import NAME_PATTERN, Workspace
 
+
+def _checked_title(title: str) -> str:
+    if not re.fullmatch(r"[ -~]{1,16}", title.strip()) or "\\" in title:
+        raise ValueError("an AE title has 1 to 16 ASCII characters, and no backslash")
+    return title.strip()
+
+
 T = TypeVar("T")
+AeTitle = Annotated[str, AfterValidator(_checked_title)]
 OneOrMore = Annotated[
     tuple[T, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
-AeTitle = Annotated[str, Field(pattern=r"^[!-\[\]-~][ -\[\]-~]{0,15}$")]
 Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]+$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
@@ -35,8 +44,7 @@ class Caller(Model):
 class Listener(Model):
     """Receives C-STORE and C-ECHO, from `callers` only."""
 
-    ae_title: AeTitle = "SEGWRIGHT"
-    host: Host = "127.0.0.1"
+    ae_title:     host: Host = "127.0.0.1"
     port: Port = 11112
     callers: tuple[Caller, ...] = Field(min_length=1)
 

@@ -56,7 +56,7 @@ class Catalogue:
         what = f"An image of series {series.number} in {member.within}"
         check_voxels((storage.columns, storage.rows, storage.frames), what)
         check_files(storage.frames, 0, what)
-        uid, sop_class = values.text("SOPInstanceUID"), values.text("SOPClassUID")
+        uid, sop_class = values.uid("SOPInstanceUID"), values.uid("SOPClassUID")
         instance = Instance(member, series, uid, sop_class, storage, pixels)
         each = frame_attributes(dataset, values, storage.frames)
         frames = [Frame.of(instance, index, own) for index, own in enumerate(each)]

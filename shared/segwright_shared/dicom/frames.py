@@ -164,7 +164,7 @@ class Frame:
             instance,
             index,
             plane_of(values),
-            frame_of_reference=values.text("FrameOfReferenceUID"),
+            frame_of_reference=values.uid("FrameOfReferenceUID"),
             position=values.numbers("ImagePositionPatient"),
             thickness_mm=abs(values.number("SpacingBetweenSlices", "SliceThickness")),
             time=_time(values),

@@ -51,6 +51,9 @@ class Attributes:
     def text(self, keyword: str) -> str:
         return "\\".join(map(str, self.all(keyword))).strip()
 
+    def uid(self, keyword: str) -> str:
+        return self.text(keyword).partition("\\")[0]
+
     def numbers(self, keyword: str) -> tuple[float, ...]:
         return tuple(map(float, self.all(keyword)))
 

@@ -1,0 +1,89 @@
+"""Whole DICOM studies through real networks."""
+
+import copy
+
+import highdicom
+import numpy as np
+import pytest
+from pydicom.uid import generate_uid
+
+import segwright
+from segwright_shared.errors import InputError
+from segwright_shared.inputs import read_volume
+from segwright_shared.nifti import write_nifti
+from tests.support import dicom
+
+pytestmark = pytest.mark.slow
+
+EXPERTS_EF_PERCENT = 21.8
+
+
+def cardiac(path):
+    return segwright.segment(path, model="cardiac").result
+
+
+def long_axis_cines(images):
+    """Two single-slice cines across the stack, and a stack of three."""
+    cines = []
+    for number, (orientation, slices) in enumerate(
+        [((0, 1, 0, 0, 0, -1), 1), (dicom.AXIAL, 1), (dicom.LONG_AXIS, 3)], 40
+    ):
+        uid, normal = generate_uid(), np.cross(orientation[:3], orientation[3:])
+        for image in copy.deepcopy([i for i in images if i.InstanceNumber <= 20 * slices]):
+            image.SeriesInstanceUID, image.SeriesNumber = uid, number
+            image.SOPInstanceUID, image.ImageOrientationPatient = generate_uid(), list(orientation)
+            image.ImagePositionPatient = (
+                (normal * 8 * ((image.InstanceNumber - 1) // 20)).round(4).tolist()
+            )
+            cines.append(image)
+    return cines
+
+
+def test_the_ejection_fraction_is_near_the_experts_however_the_study_is_stored(data, tmp_path):
+    result = cardiac(data / "dicom/cine")
+    assert result.cardiac.lv_ef_percent == pytest.approx(EXPERTS_EF_PERCENT, abs=5)
+    assert not result.is_implausible
+    images = dicom.unzipped(data / "dicom/cine/dicom.zip")
+    for image in images:
+        image.TriggerTime += (image.InstanceNumber - 1) // 20 * 7
+    study = dicom.one_series_per_slice(images) + long_axis_cines(images)
+    split = cardiac(dicom.save(study, tmp_path / "split"))
+    assert (split.cardiac, split.volumes_ml) == (result.cardiac, result.volumes_ml)
+    assert sorted(use.number for use in split.series if use.reason) == ["40", "41", "42"]
+
+
+def test_half_of_the_stack_gives_no_ejection_fraction(data, tmp_path):
+    images = [i for i in dicom.unzipped(data / "dicom/cine/dicom.zip") if i.InstanceNumber <= 100]
+    result = cardiac(dicom.save(images, tmp_path / "half"))
+    assert result.is_implausible and result.cardiac.lv_ef_percent is None
+
+
+@pytest.mark.parametrize("name", ["brain/flair_dicom.zip", "geometry/gantry_tilt"])
+def test_a_brain_or_a_ct_is_refused_as_dicom_and_flagged_as_nifti(data, tmp_path, name):
+    with pytest.raises(InputError, match=r"shows the brain|is CT"):
+        cardiac(data / "dicom" / name)
+    write_nifti(read_volume(data / "dicom" / name), tmp_path / "scan.nii")
+    assert cardiac(tmp_path / "scan.nii").is_implausible
+
+
+def test_the_brain_goes_through_an_mdgru_to_a_seg_on_the_flair(data, workspace, tmp_path):
+    import torch
+
+    from segwright_trainer.mdgru import MdGruNetwork
+    from segwright_trainer.mdgru_onnx import mdgru_graph
+    from tests.support.models import publish_graph, threshold_method
+    from tests.support.plain_mdgru import architecture
+
+    torch.manual_seed(0)
+    tiny = architecture([2], [], kernel=3)
+    method = threshold_method(["wmh"], ["FLAIR", "T1"], architecture=tiny, counts_lesions=True)
+    publish_graph(workspace, "lesions", method, mdgru_graph(MdGruNetwork(tiny, 2, 2)))
+    done = segwright.segment(data / "dicom/brain", model="lesions", out=tmp_path, formats=["sr"])
+    flair = dicom.unzipped(data / "dicom/brain/flair_dicom.zip")[0]
+    seg = highdicom.seg.segread(tmp_path / "seg.dcm")
+    assert seg.ReferencedSeriesSequence[0].SeriesInstanceUID == flair.SeriesInstanceUID
+    assert (seg.StudyInstanceUID, seg.FrameOfReferenceUID) == (
+        flair.StudyInstanceUID,
+        flair.FrameOfReferenceUID,
+    )
+    assert np.array_equal(seg.pixel_array, done.mask.T)
