@@ -44,7 +44,8 @@ class Caller(Model):
 class Listener(Model):
     """Receives C-STORE and C-ECHO, from `callers` only."""
 
-    ae_title:     host: Host = "127.0.0.1"
+    ae_title: AeTitle = "SEGWRIGHT"
+    host: Host = "127.0.0.1"
     port: Port = 11112
     callers: tuple[Caller, ...] = Field(min_length=1)
 
