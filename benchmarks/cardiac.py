@@ -1,4 +1,4 @@
-"""A cardiac model on its unseen ACDC patients, as they are and turned, and on another vendor's cine."""
+"""A cardiac model on its unseen ACDC patients, straight and turned, and on a GE cine."""
 
 import argparse
 import os

@@ -52,7 +52,9 @@ def _masks(root: Path) -> list[tuple[Path, Path]]:
     """Each mask's case, as a relative path, and its file. Images beside masks are left out."""
     if not root.is_dir():
         return [(Path(NIFTI.sub("", root.name)), root)]
-    marked, plain, case_folders = [], [], set()
+    marked: list[tuple[Path, Path]] = []
+    plain: list[tuple[Path, Path]] = []
+    case_folders = set()
     for file in sorted(root.rglob("*")):
         relative = file.relative_to(root)
         if not NIFTI.search(file.name) or NOT_MASKS.search(relative.as_posix()):

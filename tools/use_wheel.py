@@ -9,9 +9,9 @@ from pathlib import Path
 from urllib.parse import urljoin
 
 import requests
-from segwright.phantoms import write_phantoms
 
 import segwright
+from segwright.phantoms import write_phantoms
 
 
 def run(*arguments):

@@ -115,7 +115,6 @@ def _searches() -> "Searches":
 
 def _write_report(search: "Search", path: Path) -> Path:
     from segwright_gateway.console.report import search_report
-
     from segwright_shared.records import staged
 
     with staged(path) as draft:

@@ -24,6 +24,10 @@ class Wiring(NamedTuple):
     level: int
     sources: dict[str, int]
 
+    @property
+    def weights(self) -> int:
+        return sum(self.sources.values()) * self.layer.filters * math.prod(self.layer.kernel)
+
 
 class Dense(Model):
     """An encoder-decoder of dense blocks; 2D or 3D, as its kernels are.
@@ -69,13 +73,11 @@ class Dense(Model):
         yield Wiring("head", Layer(filters=classes, kernel=self.head_kernel), 0, handed_on)
 
     def macs_per_voxel(self, channels: int, classes: int) -> float:
-        return sum(
-            sum(sources.values())
-            * layer.filters
-            * math.prod(layer.kernel)
-            / 2 ** (level * self.dimensions)
-            for _, layer, level, sources in self.wiring(channels, classes)
-        )
+        layers = self.wiring(channels, classes)
+        return sum(wiring.weights / 2 ** (wiring.level * self.dimensions) for wiring in layers)
+
+    def weights(self, channels: int, classes: int) -> float:
+        return sum(wiring.weights for wiring in self.wiring(channels, classes))
 
 
 class GruLayer(Model):
@@ -105,6 +107,10 @@ class MdGru(Model):
             channels = layer.linear or classes
             total += gates + layer.channels * channels
         return total
+
+    def weights(self, channels: int, classes: int) -> float:
+        """Each is used once a voxel."""
+        return self.macs_per_voxel(channels, classes)
 
 
 Architecture = Annotated[Dense | MdGru, Field(discriminator="kind")]

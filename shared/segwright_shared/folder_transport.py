@@ -30,7 +30,7 @@ def messages(folder: Path, queue: str) -> Iterator[tuple[Path, dict[str, Any]]]:
 class Channel(filesystem.Channel):
     supports_fanout = False
 
-    def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:
+    def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:  # type: ignore[override]
         path = Path(self.data_folder_in) / f"{time.time_ns()}_{uuid.uuid4().hex}.{queue}.msg"
         draft = path.with_suffix(".draft")
         try:

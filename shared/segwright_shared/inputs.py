@@ -95,7 +95,7 @@ def _nifti_images(
     contents: dict[str | None, Contents], channels: Sequence[Channel]
 ) -> dict[str, Image]:
     """Every channel that does not come from DICOM."""
-    images = {}
+    images: dict[str, Image] = {}
     for channel in channels:
         if (own := contents.get(channel.name)) and not own.dicom:
             images |= _assigned(own, [channel])

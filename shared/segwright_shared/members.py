@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Self
 
 from segwright_shared.errors import InputError
 from segwright_shared.limits import check_files
@@ -35,6 +35,10 @@ class Member:
     within: str
     size_bytes: int
     opener: Callable[[], IO[bytes]]
+
+    @classmethod
+    def at(cls, path: Path, within: str) -> Self:
+        return cls(path.name, path.name, within, path.stat().st_size, lambda: path.open("rb"))
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -67,11 +71,7 @@ class Members:
             raise InputError(f"{path.name} is empty.")
         files = _files_under(path) if path.is_dir() else [path]
         within = path.absolute().name
-        members = (
-            Member(file.name, file.name, within, file.stat().st_size, partial(file.open, "rb"))
-            for file in files
-            if file.is_file()
-        )
+        members = (Member.at(file, within) for file in files if file.is_file())
         return self._expanded(members, depth=0)
 
     def check(self, count: int, size_bytes: int, what: str) -> None:

@@ -27,6 +27,7 @@ GEOMETRY_FIELDS = (
     *("pixdim", "xyzt_units", "dim_info", "toffset", "sform_code", "srow_x", "srow_y", "srow_z"),
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
+DAMAGED: tuple[type[Exception], ...]
 DAMAGED = (EOFError, igzip.BadGzipFile, isal_zlib.error, HeaderDataError, ValueError, KeyError)
 
 
@@ -70,7 +71,7 @@ def write_nifti(volume: Volume, path: Path) -> None:
         plain = path.suffix.lower() == ".nii"
         with nullcontext(file) if plain else igzip.IGzipFile("", "wb", 1, file, 0) as stream:
             header.write_to(stream)
-            array_to_file(data, stream, header.get_data_dtype(), offset=None, nan2zero=False)
+            array_to_file(data, stream, header.get_data_dtype(), offset=None, nan2zero=False)  # type: ignore[arg-type]
 
 
 def _unpacked(file: IO[bytes]) -> AbstractContextManager[Any]:

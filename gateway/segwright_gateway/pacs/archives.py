@@ -52,12 +52,12 @@ def fetch_study(workspace: Workspace, archive: str | None, study_uid: str, folde
         raise NotFoundError("The archive has no such study.")
 
 
-def _stow(datasets: list[pydicom.Dataset], archive: Archive) -> bool:
+def _stow(datasets: Sequence[pydicom.Dataset], archive: Archive) -> bool:
     with _client(archive) as client:
         return not client.store_instances(datasets).get("FailedSOPSequence")
 
 
-def _store(datasets: list[pydicom.Dataset], archive: Archive, ae_title: str) -> bool:
+def _store(datasets: Sequence[pydicom.Dataset], archive: Archive, ae_title: str) -> bool:
     from pynetdicom import AE
     from pynetdicom.status import code_to_category
 

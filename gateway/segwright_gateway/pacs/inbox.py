@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -42,7 +41,7 @@ class Received:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        member = Member("", "", "The object", path.stat().st_size, partial(path.open, "rb"))
+        member = Member.at(path, "The object")
         head = member.read(HEAD_BYTES)
         try:
             dataset, pixels = read_header(member, head)

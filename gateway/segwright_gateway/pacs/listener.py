@@ -4,6 +4,7 @@ import logging
 import socket
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from pydicom.uid import AllTransferSyntaxes, ExplicitVRLittleEndian
 from pynetdicom import AE, AllStoragePresentationContexts, evt
@@ -34,7 +35,10 @@ def listen(workspace: Workspace, listener: Listener) -> AE:
     entity.add_supported_context(Verification)
     for context in AllStoragePresentationContexts:
         entity.add_supported_context(str(context.abstract_syntax), list(map(str, SYNTAXES)))
-    handlers = [(evt.EVT_REQUESTED, _admit, [listener]), (evt.EVT_C_STORE, _store, [workspace])]
+    handlers: list[Any] = [
+        (evt.EVT_REQUESTED, _admit, [listener]),
+        (evt.EVT_C_STORE, _store, [workspace]),
+    ]
     try:
         entity.start_server((listener.host, listener.port), block=False, evt_handlers=handlers)
     except OSError as error:

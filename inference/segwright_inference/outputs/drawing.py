@@ -63,7 +63,7 @@ def draw_slice(
 def _upright(plane: np.ndarray, image: Volume) -> tuple[np.ndarray, np.ndarray]:
     """The plane as (down, right), and its extent in mm. DICOM is shown as its images are."""
     axes = [axis for axis in range(3) if axis != image.slice_axis]
-    extent_mm = plane.shape * image.spacing_mm[axes]
+    extent_mm = np.array(plane.shape) * image.spacing_mm[axes]
     if image.source:
         return plane.T, extent_mm[::-1]
     directions = (image.affine[:3, :3] / image.spacing_mm).T

@@ -75,7 +75,7 @@ def _slices(segmentation: Segmentation, result: Result) -> Image.Image:
     image, mask = segmentation.study.channels[0], segmentation.mask
     phases, window = key_phases(segmentation, result), grey_window(image)
     is_marked = np.moveaxis(mask.phases[phases[0].number], image.slice_axis, 0).any(axis=(1, 2))
-    marked = np.flatnonzero(is_marked) if is_marked.any() else np.arange(len(is_marked))
+    marked = np.flatnonzero(is_marked) if is_marked.any() else np.arange(is_marked.size)
     indices = dict.fromkeys(marked[((np.arange(TILES) + 0.5) * len(marked) / TILES).astype(int)])
     sheet = Image.new("RGB", (WIDTH_PX, TILE_PX * len(phases)))
     labels = segmentation.card.method.scored_labels

@@ -1,11 +1,11 @@
 """A TID 1500 measurement report that cites the SEGs it was measured on."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from highdicom import sr
 from pydicom import Dataset
-from pydicom.sr.coding import Code
 from pydicom.uid import ComprehensiveSRStorage, generate_uid
 
 from segwright_inference.cardiac import structure
@@ -17,7 +17,7 @@ from segwright_shared.card import ModelCard
 from segwright_shared.dicom import MANUFACTURER
 
 SERIES_NUMBER = 9000
-DEVICE = Code("121007", "DCM", "Device")
+DEVICE = sr.CodedConcept("121007", "DCM", "Device")
 
 
 def measurement_report(
@@ -25,7 +25,7 @@ def measurement_report(
 ) -> Dataset:
     """An implausible result gets its segments and warnings, and no number."""
     card = segmentation.card
-    groups = [*_function_groups(card, result), *_segment_groups(card, result, segs)]
+    groups: list[Any] = [*_function_groups(card, result), *_segment_groups(card, result, segs)]
     content = sr.MeasurementReport(_observer(result), codes.IMAGING_PROCEDURE, groups)[0]
     content.ContentSequence.append(_remarks(result))
     report = identity.new(ComprehensiveSRStorage, "SR", "measurements", SERIES_NUMBER)
@@ -121,9 +121,9 @@ def _remarks(result: Result) -> sr.ContainerContentItem:
     if result.cardiac:
         texts.append(result.cardiac.conventions)
     remarks = sr.ContainerContentItem(codes.EVALUATIONS, relationship_type="CONTAINS")
-    remarks.ContentSequence = [
-        sr.TextContentItem(codes.COMMENT, text, "CONTAINS") for text in texts
-    ]
+    remarks.ContentSequence = sr.ContentSequence(
+        [sr.TextContentItem(codes.COMMENT, text, "CONTAINS") for text in texts]
+    )
     return remarks
 
 

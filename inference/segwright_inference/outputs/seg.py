@@ -47,7 +47,7 @@ def segmentation_object(segmentation: Segmentation, phase: Phase, identity: Iden
     frames = [phases[phase.number] for phases in stack.slices]
     title = f"{phase.title} segmentation".strip()
     seg = identity.new(SegmentationStorage, "SEG", title, FIRST_SERIES_NUMBER + phase.number)
-    seg.update(BINARY_PIXELS)
+    seg.update(item(**BINARY_PIXELS))
     seg.Columns, seg.Rows = stack.first.plane.size
     seg.NumberOfFrames = len(labels) * len(frames)
     seg.FrameOfReferenceUID = _frame_of_reference(frames)

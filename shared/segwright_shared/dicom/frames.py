@@ -198,6 +198,9 @@ def frame_attributes(dataset: Dataset, values: Attributes, frames: int) -> Itera
 
     Yields nothing for several frames without such groups, since they have no positions.
     """
+    if not values.all("NumberOfFrames") and values.all("ImagePositionPatient"):  # A classic image.
+        yield values
+        return
     shared = Attributes(*_groups(dataset.get("SharedFunctionalGroupsSequence")), under=values)
     per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or []
     if len(per_frame) == frames:

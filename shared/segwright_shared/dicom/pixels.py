@@ -5,13 +5,13 @@ import math
 
 import numpy as np
 import pydicom
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian, RLELossless
+from pydicom.uid import RLELossless
 
 from segwright_shared.dicom.decoder import decode_apart
 from segwright_shared.dicom.frames import Instance
+from segwright_shared.dicom.header import PLAIN_SYNTAXES
 from segwright_shared.errors import InputError
 
-PLAIN_SYNTAXES = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
 PIXEL_DATA_TAG = b"\xe0\x7f\x10\0"
 
 

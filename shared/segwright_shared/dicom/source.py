@@ -30,7 +30,7 @@ def read_stack(stack: Stack) -> Volume:
     shape = (*stack.first.plane.size, len(stack.slices), stack.phases)
     check_voxels(shape, what)
     check_geometry(stack.affine, what)
-    data = np.empty(shape, _dtype(stack), order="F")
+    data: np.ndarray = np.empty(shape, _dtype(stack), order="F")
     places = [(k, phase) for k in range(shape[2]) for phase in range(shape[3])]
     for in_one_file in grouped(places, lambda place: stack.slices[place[0]][place[1]].instance):
         pixels = None
