@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from segwright_shared.errors import SegwrightError
-from segwright_shared.models import INPUT, OUTPUT, PublishedModel
+from segwright_shared.models import INPUT, OUTPUT, PublishedModel, half_graphs
 from segwright_shared.settings import Settings
 
 if TYPE_CHECKING:
@@ -40,7 +40,8 @@ def check_runtime() -> str:
 
 
 def onnx_network(path: Path) -> Network:
-    session = onnx_session(path)
+    """On a GPU, the graph's fp16 twin runs in its place."""
+    session = onnx_session(min(half_graphs(path).values(), default=path) if uses_gpu() else path)
     return lambda image: session.run([OUTPUT], {INPUT: image})[0]
 
 
@@ -52,14 +53,19 @@ def onnx_session(path: Path) -> "InferenceSession":
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.log_severity_level = 4
     providers: list[object] = ["CPUExecutionProvider"]
-    # The GPU build lists CUDA on any machine, so look for the driver too.
-    if CUDA in onnxruntime.get_available_providers() and _has_nvidia_driver():
+    if uses_gpu():
         onnxruntime.preload_dlls()
         providers.insert(0, (CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}))
     try:
         return onnxruntime.InferenceSession(path, options, providers)
     except Exception as error:  # ONNX Runtime's errors have no common base.
         raise SegwrightError(f"The network {path} cannot be loaded: {error}") from None
+
+
+def uses_gpu() -> bool:
+    """The GPU build lists CUDA on any machine, so this looks for the driver too."""
+    has_driver = any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/dxg"))
+    return has_driver and CUDA in _onnxruntime().get_available_providers()
 
 
 def _onnxruntime() -> ModuleType:
@@ -86,7 +92,3 @@ def _load(path: Path, written_ns: int, classes: int, triton_url: str | None) -> 
     from segwright_inference.triton import TritonNetwork
 
     return TritonNetwork(triton_url, path, classes)
-
-
-def _has_nvidia_driver() -> bool:
-    return any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/dxg"))

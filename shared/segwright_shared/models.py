@@ -19,6 +19,8 @@ from segwright_shared.workspace import NAME_PATTERN, Workspace, checked_name
 BUNDLED = Path(__file__).parent / "bundled"
 CARD = "card.json"
 ONNX = "1/model.onnx"
+HALF_ONNX = "fp16-{}.onnx"
+"""Beside the ONNX file: its fp16 twin, named by the compute capability that it was checked on."""
 WEIGHTS = "weights.safetensors"
 INPUT, OUTPUT = "image", "logits"
 DIGEST = "onnx_sha256"
@@ -31,6 +33,8 @@ output {{ name: "{output}" data_type: TYPE_FP32 dims: [{classes}, -1, -1, -1] }}
 parameters {{ key: "cudnn_conv_algo_search" value {{ string_value: "1" }} }}
 parameters {{ key: "{key}" value {{ string_value: "{digest}" }} }}
 """
+
+TRITON_HALF = 'cc_model_filenames {{ key: "{}" value: "{}" }}\n'
 
 log = logging.getLogger(__name__)
 
@@ -181,6 +185,11 @@ def digest(*files: Path) -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
+def half_graphs(onnx: Path) -> dict[str, Path]:
+    """A graph's fp16 twins, by compute capability."""
+    return {path.stem.partition("-")[2]: path for path in onnx.parent.glob(HALF_ONNX.format("*"))}
+
+
 @cache
 def _bundled(root: Path) -> dict[Path, str]:
     """Each bundled model's folder, with the hash of its card and network."""
@@ -197,7 +206,7 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _triton_config(card: ModelCard, onnx: Path) -> str:
-    return TRITON_CONFIG.format(
+    config = TRITON_CONFIG.format(
         input=INPUT,
         output=OUTPUT,
         channels=card.method.preprocessing.network_channels,
@@ -205,3 +214,5 @@ def _triton_config(card: ModelCard, onnx: Path) -> str:
         key=DIGEST,
         digest=digest(onnx),
     )
+    halves = (TRITON_HALF.format(key, path.name) for key, path in half_graphs(onnx).items())
+    return config + "".join(halves)

@@ -11,6 +11,7 @@ import SimpleITK
 from scipy.spatial.transform import Rotation
 
 from segwright_inference.outputs import write_outputs
+from segwright_inference.outputs.phases import key_phases
 from segwright_shared.card import Channel
 from segwright_shared.dicom.stack import LPS_TO_RAS
 from tests.support import dicom
@@ -181,5 +182,5 @@ def test_the_real_cines_only_errors_are_its_own_malformed_uids(data, tmp_path):
     result = write_outputs(segmentation, tmp_path / "out", EVERYTHING)
     frames = segmentation.mask.source.stack.frames
     assert_valid(tmp_path / "out", but=[frame.instance.uid for frame in frames])
-    phase = int(np.argmax(result.volumes_ml["left_ventricle"]))
-    assert_dcmqi_reads(tmp_path / f"out/seg-phase{phase:02}.dcm", segmentation.mask, phase)
+    for phase in key_phases(segmentation, result):
+        assert_dcmqi_reads(tmp_path / f"out/seg{phase.suffix}.dcm", segmentation.mask, phase.number)

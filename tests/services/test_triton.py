@@ -10,8 +10,10 @@ from tritonclient.grpc import InferenceServerClient
 from segwright_inference import triton, triton_memory
 from segwright_inference.runtime import load_network, onnx_network
 from segwright_shared.errors import SegwrightError, UnavailableError
+from segwright_shared.models import ONNX, Models
 from segwright_shared.workspace import Workspace
-from tests.support.models import publish_threshold_model
+from tests.support.models import card_for, publish_threshold_model, threshold_method
+from tests.support.plain_mdgru import architecture
 from tests.support.stack import Stack
 
 pytestmark = pytest.mark.slow
@@ -61,6 +63,27 @@ def test_a_model_is_loaded_again_after_a_restart(stack):
     stack.up("triton")
     assert agrees(model)
     assert regions(stack)
+
+
+def test_an_mdgru_with_an_fp16_twin_is_served_and_a_twin_that_differs_is_dropped(
+    stack, tmp_path, monkeypatch
+):
+    import torch
+
+    from segwright_trainer import export
+    from segwright_trainer.mdgru import MdGruNetwork
+
+    torch.manual_seed(0)
+    method = threshold_method(["wmh"], ["FLAIR"], architecture=architecture([2], [], kernel=3))
+    network, files = MdGruNetwork(method.architecture, 1, 2), tmp_path / "files"
+    export.export(network, method, files / ONNX)
+    export.export_half(network, method, files / ONNX, "9.0")
+    monkeypatch.setattr(export, "GPU_TOLERANCE", 0)
+    export.export_half(network, method, files / ONNX, "8.0")
+    model = Models(Workspace(stack.home)).publish(card_for("twins", method), files)
+    assert agrees(model)
+    config = InferenceServerClient(stack.triton_url).get_model_config("twins.v1").config
+    assert config.cc_model_filenames == {"9.0": "fp16-9.0.onnx"}
 
 
 def test_a_broken_model_harms_no_other(stack):

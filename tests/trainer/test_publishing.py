@@ -51,6 +51,7 @@ def train(workspace, dataset):
         )
         work = Work(workspace.root / uuid.uuid4().hex)
         request.write(work.folder / REQUEST)
+        (work.folder / "attempts").mkdir()
         published = train_and_publish(request, work)
         return Models(workspace).get(published.model), published.notes
 
