@@ -13,12 +13,9 @@ from segwright_shared.card import Channel
 from segwright_shared.contents import Contents
 from segwright_shared.contrasts import contrast_named
 from segwright_shared.errors import InputError
-from segwright_shared.grids import onto_grid
 from segwright_shared.members import Member, Members
 from segwright_shared.nifti import read_nifti_stream
 from segwright_shared.volume import Study, Volume
-
-__all__ = ["Input", "onto_grid", "read_study", "read_volume"]
 
 Image = tuple[str, Volume]  # With the name that messages give it.
 

@@ -27,7 +27,7 @@ GEOMETRY_FIELDS = (
     *("pixdim", "xyzt_units", "dim_info", "toffset", "sform_code", "srow_x", "srow_y", "srow_z"),
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
-DAMAGED: tuple[type[Exception], ...]
+DAMAGED: tuple[Any, ...]  # The stubs of isal declare its error as an instance.
 DAMAGED = (EOFError, igzip.BadGzipFile, isal_zlib.error, HeaderDataError, ValueError, KeyError)
 
 

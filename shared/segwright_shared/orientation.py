@@ -48,11 +48,6 @@ class Orientation:
         moved = np.moveaxis(array, [axis - 3 for axis in self.axes], (-3, -2, -1))
         return np.flip(moved, self.reversed_axes)
 
-    def to_file(self, array: np.ndarray) -> np.ndarray:
-        """A view of (..., z, y, x) as (..., i, j, k)."""
-        flipped = np.flip(array, self.reversed_axes)
-        return np.moveaxis(flipped, (-3, -2, -1), [axis - 3 for axis in self.axes])
-
 
 def reordered_like(volume: Volume, grid: Volume) -> Volume:
     """`volume` in the axis order of `grid`. Their voxels must lie in the same places."""

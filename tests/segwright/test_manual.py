@@ -57,7 +57,9 @@ def test_the_readmes_first_example_gives_an_ejection_fraction(data, tmp_path):
 def test_the_tutorials_config_is_taken(workspace, tmp_path):
     add_phantoms(workspace, tmp_path, patients=2)
     (config,) = map(yaml.safe_load, blocks("docs/tutorial.md", "yaml"))
-    recipe = order_for(SearchRequest(dataset="phantoms", name="x", config=config), workspace).plan.recipe
+    recipe = order_for(
+        SearchRequest(dataset="phantoms", name="x", config=config), workspace
+    ).plan.recipe
     assert (recipe.learning_rate, any(recipe.augmentation.mirror)) == (0.003, False)
 
 

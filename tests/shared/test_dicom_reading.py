@@ -9,7 +9,8 @@ from scipy.ndimage import gaussian_filter
 
 from segwright_shared.card import Channel
 from segwright_shared.errors import InputError
-from segwright_shared.inputs import Input, onto_grid, read_study, read_volume
+from segwright_shared.grids import onto_grid
+from segwright_shared.inputs import Input, read_study, read_volume
 from segwright_shared.orientation import reordered_like
 from tests.support import dicom
 

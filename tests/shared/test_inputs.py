@@ -11,7 +11,8 @@ from scipy.spatial.transform import Rotation
 from segwright_shared import limits
 from segwright_shared.card import Channel
 from segwright_shared.errors import InputError, TooLargeError
-from segwright_shared.inputs import Input, onto_grid, read_study, read_volume
+from segwright_shared.grids import onto_grid
+from segwright_shared.inputs import Input, read_study, read_volume
 from segwright_shared.nifti import write_nifti
 from segwright_shared.registration import rigid_motion
 from segwright_shared.volume import Volume

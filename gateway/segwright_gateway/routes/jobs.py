@@ -18,7 +18,8 @@ from segwright_gateway.routes.segment import download
 from segwright_gateway.uploads import scratch
 from segwright_inference.outputs import FORMATS, check_formats
 from segwright_shared.errors import InputError
-from segwright_shared.inputs import onto_grid, read_study
+from segwright_shared.grids import onto_grid
+from segwright_shared.inputs import read_study
 from segwright_shared.models import Models
 from segwright_shared.nifti import write_nifti
 from segwright_shared.settings import Settings

@@ -4,7 +4,7 @@ import numpy as np
 
 from segwright_shared.datasets.source import Source, SourceCase
 from segwright_shared.errors import InputError
-from segwright_shared.inputs import onto_grid
+from segwright_shared.grids import onto_grid
 from segwright_shared.orientation import reordered_like
 from segwright_shared.volume import Volume
 
