@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,8 +77,12 @@ class Gateway:
 
     def role(self, name):
         """The process that does a role's work: for the gateway, gunicorn's worker."""
-        found = [p for p in self.process.children(recursive=True) if name in p.cmdline()]
-        return max(found, key=lambda process: len(process.parents()))
+        depths = {}
+        for process in self.process.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if name in process.cmdline():
+                    depths[process] = len(process.parents())
+        return max(depths, key=depths.get)
 
 
 @contextmanager
