@@ -21,6 +21,7 @@ from segwright_shared.trainings import (
     PUBLICATION_TASK,
     REQUEST,
     TRIAL_TASK,
+    WORKER_START_S,
     Publication,
     Published,
     Training,
@@ -114,14 +115,18 @@ class Run:
                 with staged(work.folder) as draft:
                     requests[name].write(draft / REQUEST)
                 work.tend(task)
-        tended = 0.0
+        tended, attended = 0.0, time.monotonic()
         while pending := [work for work in works.values() if not work.has_ended]:
             self.work.check_cancelled()
-            if time.monotonic() - tended > TEND_EVERY_S:
+            if (now := time.monotonic()) - tended > TEND_EVERY_S:
                 for work in pending:
                     work.tend(task)
-                self._record(stage, works, running=sum(w.state == "running" for w in pending))
-                tended = time.monotonic()
+                if running := sum(work.state == "running" for work in pending):
+                    attended = now
+                elif now - attended > WORKER_START_S:
+                    self.deadline += now - tended
+                self._record(stage, works, running)
+                tended = now
             time.sleep(POLL_S)
         self.ended |= set(works)
         self.work.note_progress()

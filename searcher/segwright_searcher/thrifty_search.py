@@ -29,8 +29,8 @@ POLICY_STEPS = 3
 """The policy's network trains this many times as long as a perturbation."""
 TRIAL_RATE, POLICY_RATE = 0.2, 0.5
 OVER_LIMIT_PRICE = 0.2
-LASTING_SHARE = 0.4
-"""Much of what narrowing costs a brief trial is won back by training, so the price then falls."""
+TOLERATED_LOSS = 0.005
+"""The Dice that no saving is worth, unless a latency limit demands it."""
 
 
 class Trained(NamedTuple):
@@ -61,7 +61,9 @@ class ThriftySearch:
         run, stood_still = self.run, 0
         for number in itertools.count():
             steps, affordable = self._trial_steps(number)
-            done = number == self.settings.iterations or stood_still >= 2 or not affordable
+            fell_behind = sum(not self._kept_up(*pair) for pair in self.pairs[-2:])
+            spent = max(stood_still, fell_behind) >= 2
+            done = number == self.settings.iterations or spent or not affordable
             if (done or run.has_begun(FINAL)) and not run.has_begun(trial_name(number, 0)):
                 break
             step = self._gradient(number, steps)
@@ -99,12 +101,12 @@ class ThriftySearch:
             self.pairs.append((self.found, self.control))
 
     def _best(self) -> Trained:
-        """The policy with the greatest lead over the starting network, if any has one."""
-        run, share = self.run, 1 if self.run.request.max_latency else LASTING_SHARE
+        """Of the policies that kept up with the starting network, the one that leads it most."""
+        run = self.run
 
         def lead(pair: tuple[Trained, Trained]) -> float:
-            ours, theirs = (t.result.dice - share * self._penalty(t.plan) for t in pair)
-            return ours - theirs
+            ours, theirs = (t.result.dice - self._penalty(t.plan) for t in pair)
+            return ours - theirs if self._kept_up(*pair) else 0
 
         if not self.pairs:
             run.note("The budget left no time to search, so this is the starting network.")
@@ -119,6 +121,10 @@ class ThriftySearch:
             f"{found.result.dice:.3f} against {control.result.dice:.3f}."
         )
         return found
+
+    def _kept_up(self, found: Trained, control: Trained) -> bool:
+        limited = self.run.request.max_latency is not None
+        return limited or control.result.dice - found.result.dice < TOLERATED_LOSS
 
     def _trial_steps(self, number: int) -> tuple[int, bool]:
         """How many steps a trial can have, and whether another iteration fits in the budget."""

@@ -6,6 +6,8 @@ from segwright_shared.records import Record
 TRIAL_TASK = "training.trial"
 PUBLICATION_TASK = "training.publication"
 REQUEST = "request.json"
+WORKER_START_S = 15
+"""Waiting for a worker counts against the budget up to this; a longer wait is for a busy one."""
 
 
 class Training(Record):

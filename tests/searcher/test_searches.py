@@ -14,6 +14,7 @@ from segwright_shared.errors import InputError, SegwrightError
 from segwright_shared.options import SearchRequest, seconds
 from segwright_shared.trainings import REQUEST, Publication, Published, Trial, TrialResult
 from tests.support.models import publish_threshold_model
+from tests.support.programs import eventually
 from tests.support.training import add_phantoms
 
 
@@ -86,8 +87,32 @@ def test_width_that_buys_no_accuracy_is_given_up(searches):
 def test_a_search_that_does_not_beat_its_start_publishes_the_start(searches):
     id = submit(searches)
     search, requests = run(searches, id, lambda name, plan: 0.99 if "control" in name else 0.9)
-    assert requests["final"].plan == searches.order(id).plan
+    assert (requests["final"].plan, search.iterations_done) == (searches.order(id).plan, 2)
     assert "did not beat its starting network" in search.notes[0]
+
+
+def test_no_saving_is_worth_a_real_loss(searches):
+    def dice(name, plan):
+        return 0.894 if name == "002-policy" else 0.9
+
+    _, requests = run(searches, submit(searches), dice)
+    assert requests["final"].parent.endswith("001-policy/weights.safetensors")
+
+
+def test_waiting_for_a_busy_worker_does_not_spend_the_budget(searches, monkeypatch):
+    monkeypatch.setattr("segwright_searcher.run.WORKER_START_S", 0.01)
+    monkeypatch.setattr("segwright_searcher.run.TEND_EVERY_S", 0.01)
+    id = submit(searches, budget="10m")
+    thread = threading.Thread(target=conduct, args=(searches, id))
+    thread.start()
+    eventually(lambda: "waiting for a worker" in searches.get(id).stage)
+    time.sleep(0.5)
+    before_s = searches.get(id).seconds_left
+    time.sleep(1)
+    after_s = searches.get(id).seconds_left
+    searches.cancel(id)
+    thread.join()
+    assert after_s > before_s - 0.7
 
 
 def test_a_latency_limit_narrows_only_as_far_as_it_must(searches):

@@ -9,7 +9,7 @@ from segwright_inference.runtime import onnx_network
 from segwright_shared.attempts import Work
 from segwright_shared.card import Method, ModelCard, Provenance, Scores
 from segwright_shared.models import ONNX, WEIGHTS, Models, PublishedModel
-from segwright_shared.trainings import REQUEST, Publication, Published
+from segwright_shared.trainings import REQUEST, WORKER_START_S, Publication, Published
 from segwright_trainer.device import describe_device
 from segwright_trainer.examination import Examination
 from segwright_trainer.export import export
@@ -17,8 +17,6 @@ from segwright_trainer.loop import Trainer
 from segwright_trainer.networks import save_network
 from segwright_trainer.session import Session
 
-WORKER_START_S = 15
-"""Waiting for a worker counts against the budget up to this; a longer wait is for a busy one."""
 LEAST_TRAINING_SHARE = 0.4
 SCORE_NOTES = {
     "validation": (
