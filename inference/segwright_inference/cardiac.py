@@ -67,8 +67,9 @@ def assess(
     wall_ml = curves_ml[heart.wall.name][ed] if heart.wall else None
     slices = np.moveaxis(mask.phases[ed], mask.slice_axis, 0)
     fault = _no_heart(heart, slices, left[ed], wall_ml) or _stops_short(heart, slices, mask)
+    oversized = _oversized_right(curves_ml[heart.right.name].max()) if heart.right else None
     if not mask.is_cine:
-        return None, [fault] if fault else []
+        return None, [notice for notice in (fault, oversized) if notice]
     fault = fault or _bad_curve(left, left[ed], left[es], "left", tolerance=1)
     if fault or is_doubted:
         return Cardiac(conventions=CONVENTIONS), [fault] if fault else []
@@ -78,7 +79,7 @@ def assess(
     warnings = []
     if heart.right:
         right = curves_ml[heart.right.name]
-        if fault := _bad_curve(right, right[ed], right[es], "right", tolerance=1.5):
+        if fault := oversized or _bad_curve(right, right[ed], right[es], "right", tolerance=1.5):
             warnings.append(fault.but(code="implausible_right_ventricle"))
         else:
             values |= _function("rv", right[ed], right[es])
@@ -113,6 +114,13 @@ def _no_heart(
         return None
     message = f"No plausible heart was found: {sign}. Is this a short-axis MRI of the heart?"
     return Notice(code="no_heart", message=message)
+
+
+def _oversized_right(cavity_ml: float) -> Notice | None:
+    if cavity_ml <= VENTRICLE_RANGE_ML[1]:
+        return None
+    message = f"The right ventricle has {cavity_ml:.0f} ml, so its mask has spread beyond it."
+    return Notice(code="implausible_right_ventricle", message=message)
 
 
 def _enclosed(heart: Heart, slices: np.ndarray) -> float:

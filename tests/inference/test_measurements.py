@@ -96,6 +96,14 @@ def test_a_bad_right_ventricle_leaves_the_left_alone():
     assert result.cardiac.rv_ef_percent is None and result.cardiac.lv_ef_percent > 50
 
 
+def test_a_right_ventricle_that_spreads_over_the_chest_is_flagged():
+    mask = np.pad(heart(), [(0, 0), (0, 150), (0, 0), (0, 0)])
+    mask[:, -140:] = 1
+    for result in (measured(mask), measured(mask[..., 0])):
+        assert codes(result) == ["implausible_right_ventricle"]
+        assert "spread" in result.warnings[0].message
+
+
 def test_two_phases_give_a_number_with_a_warning():
     result = measured(heart(2))
     assert codes(result) == ["few_phases"] and result.cardiac.es_phase == 1

@@ -175,8 +175,9 @@ function downloads(job) {
 }
 
 function seriesUsed(series) {
+  const what = (one) => [one.description, `${one.images} images`].filter(Boolean).join(", ");
   const use = (one) =>
-    `${one.description}, ${one.images} images: ${one.channel ? `used as ${one.channel}` : `left out, ${one.reason}`}`;
+    `${what(one)}: ${one.channel ? `used as ${one.channel}` : `left out, ${one.reason}`}`;
   return (
     series.length > 0 &&
     panel("Series in this study", facts(series.map((one) => [`Series ${one.number}`, use(one)])))

@@ -17,10 +17,13 @@ export const progress = (text, share) =>
 export const waiting = (job) =>
   progress(job.status === "queued" ? "Waiting for its turn…" : "Segmenting…");
 
+/** The gateway keeps no file names, and numbers the files instead. */
+const reason = (job) => job.error?.replace(/\bupload-(\d+)(_[\w-]+)?/g, "File $1");
+
 export function failure(job) {
   if (job.status === "cancelled") return notice("note", "This job was cancelled");
   const title = job.refused ? "This study cannot be segmented" : "The job failed";
-  return job.status === "failed" && notice("error", title, el("p", job.error));
+  return job.status === "failed" && notice("error", title, el("p", reason(job)));
 }
 
 export const source = (job) => (job.origin === "pacs" ? `PACS ${job.owner}` : "Upload");
@@ -55,7 +58,7 @@ export async function jobsPage(root, { signal }) {
     el("span", { title: `Sent by ${job.owner}` }, source(job)),
     job.refused ? badge("failed", "refused") : badge(job.status),
     job.finished ? duration((new Date(job.finished) - new Date(job.created)) / 1000) : MISSING,
-    job.error ?? finding(job.result),
+    reason(job) ?? finding(job.result),
     el(
       "div.actions",
       jobActions(job, refresh),

@@ -47,7 +47,6 @@ function searchForm(datasets) {
     name: el("input", { required: true, maxLength: 64, placeholder: "my-model" }),
     budget: el("input", { required: true, value: "30m" }),
     network: select([
-      ["", "Suited to the dataset"],
       ["dense", "Dense, for organs"],
       ["mdgru", "MD-GRU, for lesions"],
     ]),
