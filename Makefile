@@ -37,4 +37,5 @@ wheel-check: install
 	PYTHON=$(PYTHON) tools/check-wheel
 
 bench: install $(TRITON)
+	benchmarks/install-peers
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -138,6 +138,13 @@ def test_a_patients_cases_stay_together_in_every_fold(datasets, folder, table):
     assert len(tested) == len(set(tested)) == 10
 
 
+def test_a_patients_name_is_one_however_its_accent_is_stored(datasets, folder):
+    names = ["Zo\u00eb", "Zoe\u0308", *"abcdefghij"]
+    rows = "".join(f"case{n},{name}\n" for n, name in enumerate(names))
+    (folder / "patients.csv").write_text(f"case,patient\n{rows}", encoding="utf-8")
+    assert len({case.patient for case in add_dataset(datasets, "named", folder).cases}) == 11
+
+
 def test_a_case_left_out_of_the_patient_table_is_a_fault(datasets, folder):
     (folder / "patients.csv").write_text("case,patient\ncase0,a\n")
     with pytest.raises(InputError, match=r"case1: patients\.csv has no row"):

@@ -43,6 +43,9 @@ def decathlon_source(files: Files) -> Source | None:
         description = Description.model_validate(json.loads(path.read_bytes()))
         labels = _labels(description)
     except ValidationError as error:
+        if all(fault["loc"][:1] == ("labels",) for fault in error.errors()):
+            example = '{"background": 0, "liver": 1}'
+            raise InputError(f"{path}: labels need whole numbers, as in {example}.") from None
         raise InputError(f"{path}: {explain(error)}.") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}.") from None

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -71,7 +72,7 @@ def _read_table(table: Path) -> dict[str, set[str]]:
             patients = defaultdict(set)
             for row in rows:
                 cells = dict(zip(header, map(str.strip, row), strict=False))
-                if cells.get("patient"):
-                    patients[scan_key(cells.get("case", ""))].add(cells["patient"])
+                if patient := unicodedata.normalize("NFKC", cells.get("patient", "")):
+                    patients[scan_key(cells.get("case", ""))].add(patient)
             return patients
     raise InputError(f"{table} needs a header row with the columns 'case' and 'patient'.")
