@@ -95,7 +95,12 @@ class Broker:
         # Unlike `broker_url`, these are not overridden by another project's CELERY_BROKER_URL.
         app.conf.broker_read_url = app.conf.broker_write_url = self.url or "localhost"
         if self.url:
-            app.conf.broker_transport_options = {"socket_connect_timeout": CONNECT_TIMEOUT_S}
+            app.conf.broker_transport_options = {
+                "socket_connect_timeout": CONNECT_TIMEOUT_S,
+                # Lost tasks are sent again from the workspace. A worker whose acknowledgement
+                # found Redis down would count itself busy for ever.
+                "ack_emulation": False,
+            }
         else:
             self.folder.mkdir(exist_ok=True)
             app.conf.broker_transport = f"{folder_transport.__name__}:Transport"

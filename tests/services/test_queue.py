@@ -98,15 +98,28 @@ def test_work_outlives_redis_being_down_and_coming_back_empty(workspace, server)
     assert [len(runs(work)) for work in (first, lost, late)] == [1, 1, 1]
 
 
-def test_work_that_outlasts_the_visibility_timeout_is_not_run_twice(workspace, server):
+def test_a_worker_that_finishes_while_redis_is_down_takes_more_work(workspace, server):
+    first = chore(workspace, until="go")
+    with worker():
+        tend_until([first], lambda: runs(first))
+        server.kill()
+        (first.folder / "go").touch()
+        eventually(lambda: first.has_ended)
+        time.sleep(0.5)  # For it to try to acknowledge the task.
+        server.start()
+        finish(second := chore(workspace))
+    assert second.state == "done"
+
+
+def test_long_work_is_not_redelivered_and_not_run_twice_if_it_is_sent_again(workspace, server):
     long, probe = chore(workspace, until="go"), chore(workspace)
-    with worker(0.1):
+    with worker():
         tend_until([long], lambda: runs(long))
-        assert server.client.hlen("unacked") == 1
-        server.client.delete("unacked_mutex")  # The first worker's turn to look for overdue tasks.
-        with worker(0.1):
+        assert not server.client.exists("unacked")  # What the visibility timeout restores from.
+        path = str(long.folder.relative_to(workspace.root))
+        broker(workspace).app.send_task(TASK, [path], queue=TRAINING)
+        with worker():
             finish(probe)
-            eventually(lambda: server.client.hlen("unacked") == 0)  # Redelivered, and declined.
             assert not broker(workspace).waiting(TRAINING)
             (long.folder / "go").touch()
             finish(long)

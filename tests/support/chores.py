@@ -40,8 +40,8 @@ def runs(work):
 
 
 @contextmanager
-def worker(*arguments):
-    command = [sys.executable, "-m", __name__, *map(str, arguments)]
+def worker():
+    command = [sys.executable, "-m", __name__]
     with subprocess.Popen(command, cwd=ROOT, start_new_session=True) as process:
         try:
             yield process
@@ -68,10 +68,5 @@ def _run(work):
 
 if __name__ == "__main__":
     from segwright.roles import run_worker
-    from segwright_shared.queue import broker
 
-    workspace = Workspace.from_settings()
-    if sys.argv[1:]:
-        options = broker(workspace).app.conf.broker_transport_options
-        options["visibility_timeout"] = float(sys.argv[1])
-    run_worker(workspace, "training", "__main__")
+    run_worker(Workspace.from_settings(), "training", "__main__")
