@@ -19,7 +19,7 @@ from segwright_shared.planning import starting_network
 from segwright_shared.trainings import REQUEST, Publication
 from segwright_shared.volume import Study, Volume
 from segwright_trainer.publishing import train_and_publish
-from segwright_trainer.refining import choose_method
+from segwright_trainer.refining import Quality, choose_method
 from tests.support.models import threshold_method
 from tests.support.training import add_phantoms
 
@@ -99,6 +99,19 @@ def test_an_mdgru_from_few_patients_says_that_its_scores_are_validation_scores(
     model, _ = train(2, dataset="few", network="mdgru")
     assert (model.card.method.architecture.kind, model.card.scores.split) == ("mdgru", "validation")
     assert "validation scores" in model.card.notes[0]
+
+
+def test_mirroring_can_make_up_for_a_box_that_lost_accuracy(dataset, monkeypatch):
+    def quality(method, *_):
+        refinement = method.refinement
+        gains = refinement.components == "largest", refinement.mirrored
+        return Quality(0.9 + 0.005 * sum(gains) - 0.002 * bool(refinement.box_margin_mm), 0)
+
+    monkeypatch.setattr("segwright_trainer.refining._quality", quality)
+    small = dataset.but(cases=[case.but(extent_mm=(8, 8, 8)) for case in dataset.cases])
+    assert chosen(small, [], []) == Refinement(
+        components="largest", box_margin_mm=12, mirrored=True
+    )
 
 
 def chosen(dataset, bright_parts, true_parts, **method):

@@ -79,9 +79,10 @@ def _boxes(method: Method, dataset: Dataset) -> Iterator[Method]:
 
 
 def _mirrorings(method: Method, dataset: Dataset) -> Iterator[Method]:
-    """It doubles the network's time, which only a box has saved enough for."""
-    if method.refinement.box_margin_mm is not None and not dataset.sided:
-        yield method.but(refinement=method.refinement.but(mirrored=True))
+    """Only a box saves enough time for it, and it may make up for a box that lost accuracy."""
+    if not dataset.sided:
+        for boxed in _boxes(method, dataset):
+            yield boxed.but(refinement=boxed.refinement.but(mirrored=True))
 
 
 def _crfs(method: Method) -> Iterator[Method]:
