@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 TRITON := .tools/bin/tritonserver
 
+# Packages are installed without bytecode, so each must be able to cache its own.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test test-slow test-full lint wheel-check bench
 
 install: $(INSTALLED)

@@ -1,5 +1,6 @@
 """Run the speed benchmarks one after another, or those that are named."""
 
+import os
 import subprocess
 import sys
 
@@ -15,6 +16,7 @@ ALL = (
     "search",
 )
 
+os.environ.setdefault("OMP_NUM_THREADS", str(len(os.sched_getaffinity(0))))
 failed = []
 for name in sys.argv[1:] or ALL:
     print(f"\n== {name}", flush=True)

@@ -135,7 +135,7 @@ def main(folder):
         over_http("ONNX Runtime", gateway, lambda: [gateway.role("gateway")])
     if shutil.which("redis-server"):
         with Stack(folder) as stack:
-            stack.up("redis", "triton", "gateway")
+            stack.up("redis", "triton", "jobs", "gateway")
             over_http("Triton", stack, lambda: stack.family("gateway"))
     show_table(("", "s", "MB", "nnU-Net s", "MB", "ratio", "seconds by stage"), rows)
 

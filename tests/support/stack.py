@@ -107,7 +107,7 @@ class Stack:
         given = _service(name).get("environment", {})
         own = {k: self.localised(v) for k, v in given.items() if v is not None}
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        return inherited | own | {"PATH": path, "OMP_NUM_THREADS": "1"}
+        return {"OMP_NUM_THREADS": "1"} | inherited | own | {"PATH": path}
 
     def localised(self, text):
         return re.sub("|".join(map(re.escape, self.local)), lambda m: self.local[m[0]], text)
