@@ -50,7 +50,8 @@ def show(model: str, json: JsonFlag = False) -> None:
             for name, scores in card.scores.labels.items()
         ],
     )
-    typer.echo("\n".join([f"Made by: {card.training.command}", *card.notes, card.intended_use]))
+    made_by = f"Made by: {card.training.command}"
+    typer.echo("\n".join([made_by, *card.notes, *card.terms, card.intended_use]))
 
 
 @models.command()

@@ -70,7 +70,7 @@ def search_or_train(
     dice = scores.dice
     print(
         f"{done.model}: Dice {dice.mean:.3f} ({dice.low:.3f} to {dice.high:.3f}) "
-        f"on {scores.patients} {scores.split} patient(s)."
+        f"on {scores.patients} {scores.split} patient(s){' before the refit' if scores.source else ''}."
     )
     print(*done.notes, sep="\n", end="\n" if done.notes else "")
     if done.iterations:

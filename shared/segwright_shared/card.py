@@ -144,7 +144,7 @@ class Scores(Model):
 
     No choice was made on `test` patients; `validation` patients guided the search and refinement.
     `training` means that the model which was fine-tuned had already learnt from these patients.
-    `source` names the model that was scored, where this one was refitted on everything.
+    `source` names the run that was scored, where this model was refitted on everything.
     """
 
     split: Literal["test", "validation", "training"]

@@ -79,7 +79,9 @@ def test_the_life_of_a_model(workspace, dataset, train, tmp_path):
     assert "ring:1 keeps the name" in notes[0]
 
     refit, _ = train(2, base="ring", refit=True)
-    assert refit.card.scores == scores.but(source="ring:1")
+    run = Models(workspace).get("ring:1").card.training.search
+    assert refit.card.scores == scores.but(source=run)
+    assert run in refit.card.notes[-1]
     assert (refit.card.training.patients, Models(workspace).current("ring")) == (10, 3)
     assert refit.card.training.command.count("segwright train") == 2
 

@@ -18,6 +18,7 @@ from segwright_trainer.networks import save_network
 from segwright_trainer.session import Session
 
 LEAST_TRAINING_SHARE = 0.4
+REFIT_NOTE = "It was refitted on every patient. The scores are from before that, in run {}."
 SCORE_NOTES = {
     "validation": (
         "There are too few patients for a test set. The scores are validation scores: those "
@@ -48,8 +49,8 @@ def train_and_publish(request: Publication, work: Work) -> Published:
             files = Path(folder)
             export(session.network, session.method, files / ONNX)
             if base and request.fold is None:
-                method = base.method
-                scores = base.scores.but(source=base.scores.source or base.reference)
+                source = base.scores.source or base.training.search or base.reference
+                method, scores = base.method, base.scores.but(source=source)
             else:
                 method, scores = examination.run(onnx_network(files / ONNX), files, scoring_s)
             save_network(session.network, method, files / WEIGHTS)
@@ -82,6 +83,9 @@ def _card(
     terms = (*(base.terms if base else ()), session.dataset.terms)
     commands = (base.training.command, request.command) if base else (request.command,)
     channels = method.preprocessing.network_channels
+    notes = (*request.notes, *SCORE_NOTES.get(scores.split, ()))
+    if base and scores.source:
+        notes = tuple(dict.fromkeys((*base.notes, *notes, REFIT_NOTE.format(scores.source))))
     return ModelCard(
         name=request.name,
         version=0,
@@ -103,6 +107,6 @@ def _card(
             parent=request.base,
             seen=tuple(sorted(seen)),
         ),
-        notes=(*request.notes, *SCORE_NOTES.get(scores.split, ())),
+        notes=notes,
         terms=tuple(dict.fromkeys(filter(None, terms))),
     )

@@ -87,7 +87,7 @@ function promotion({ name, version }, current) {
 }
 
 function scores(card) {
-  const { dice, labels, patients, split, source, seconds_per_case: seconds } = card.scores;
+  const { dice, labels, patients, split, seconds_per_case: seconds } = card.scores;
   const estimate = (value, digits) =>
     value
       ? [
@@ -112,12 +112,7 @@ function scores(card) {
       ["Structure", "Dice (95 % interval)", "HD95 in mm (95 % interval)"],
       labelsOf(card).map(row),
     ),
-    el(
-      "p.muted",
-      `Scored on ${counted(patients, "patient")} ${SPLITS[split]}.`,
-      source &&
-        ` The scores are those of ${source}, before this version was refitted on every patient.`,
-    ),
+    el("p.muted", `Scored on ${counted(patients, "patient")} ${SPLITS[split]}.`),
   );
 }
 
