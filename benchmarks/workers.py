@@ -24,11 +24,11 @@ from segwright_shared.workspace import Workspace
 from tests.support.programs import eventually, free_port, program
 
 STAND_INS, STAND_IN_S = 64, 5
-TRIAL_STEPS = 10
+TRIAL_STEPS = 25
 
 
-def seconds_between(first, last, **options):
-    """Run a search, and time it from the end of one trial's iteration to the end of another's."""
+def between(first, last, **options):
+    """Run a search. The trials and seconds from the end of one iteration to the end of another."""
     searches = Searches(Workspace.from_settings())
     (search,) = searches.submit([SearchRequest(dataset="phantoms", name="x", **options)])
     conductor = threading.Thread(target=conduct, args=(searches, search.id))
@@ -38,15 +38,17 @@ def seconds_between(first, last, **options):
     searches.cancel(search.id)
     conductor.join()
     ends = [max(Work(t).outcome.finished for t in trials.glob(f"{n:03}-*")) for n in (first, last)]
-    return (ends[1] - ends[0]).total_seconds()
+    count = sum(len(list(trials.glob(f"{n + 1:03}-*"))) for n in range(first, last))
+    return count, (ends[1] - ends[0]).total_seconds()
 
 
 def trials_an_hour(workers):
-    """Of one whole iteration, once the workers are warm. Every trial has the same steps."""
+    """Of one whole iteration, once the workers are warm. Both runs have the same trials."""
     thrifty_search.TRIAL_STEPS, thrifty_search.START_SHARE = (TRIAL_STEPS, TRIAL_STEPS), 0.001
-    config = {"search": {"price": 0}}
+    config = {"search": {"perturbations": 10}}
     with running([Child(["trainer", "cpu", "own"], {"OMP_NUM_THREADS": "1"})] * workers):
-        return 3600 * (thrifty_search.PERTURBATIONS + 2) / seconds_between(0, 1, config=config)
+        count, taken_s = between(0, 1, config=config)
+    return 3600 * count / taken_s
 
 
 def stand_ins():
@@ -83,7 +85,7 @@ def main(folder):
         one, two = trials_an_hour(1), trials_an_hour(2)
         with started(sys.executable, "-c", "from benchmarks.workers import *; stand_ins()"):
             config = {"search": {"perturbations": STAND_INS}}
-            round_s = seconds_between(0, 4, preset="paper", config=config) / 4
+            round_s = between(0, 4, preset="paper", config=config)[1] / 4
     rows = [
         ("trials an hour, two workers and one", f"{two:.0f}", f"{one:.0f}", f"{two / one:.2f}"),
         (

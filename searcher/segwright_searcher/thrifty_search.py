@@ -81,11 +81,16 @@ class ThriftySearch:
         ]
         outcome = run_iteration(self.run, number, self.found.plan, trials, self._penalty)
         self.workers = len({result.worker for result in outcome.results})
-        if self.workers >= 0.75 * self.count and not self.settings.perturbations:
-            self.count = min(2 * self.count, MOST_PERTURBATIONS)  # More may be standing idle.
+        if not self.settings.perturbations:
+            self.count = min(self._count_for_all_workers(), MOST_PERTURBATIONS)
         self.evidence.add(policy + steps, outcome.dice)
         rewards = self.evidence.rewards(policy, steps, lambda p: self._penalty(self._plan(p)))
         return gradient_step(steps, rewards)
+
+    def _count_for_all_workers(self) -> int:
+        if self.workers >= 0.75 * self.count:  # More may be standing idle.
+            return 2 * self.count
+        return math.ceil(self.count / self.workers) * self.workers
 
     def _advance(self, number: int, step: np.ndarray, steps: int) -> None:
         """If either network fails to train, both stay as they were."""

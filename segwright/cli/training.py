@@ -67,10 +67,10 @@ def search_or_train(
     scores = Models(_searches().workspace).get(done.model or name).card.scores
     if json:
         return show_json(done.model_dump() | {"scores": scores})
-    dice = scores.dice
+    dice, when = scores.dice, " before the refit" if scores.source else ""
     print(
         f"{done.model}: Dice {dice.mean:.3f} ({dice.low:.3f} to {dice.high:.3f}) "
-        f"on {scores.patients} {scores.split} patient(s){' before the refit' if scores.source else ''}."
+        f"on {scores.patients} {scores.split} patient(s){when}."
     )
     print(*done.notes, sep="\n", end="\n" if done.notes else "")
     if done.iterations:
