@@ -80,7 +80,7 @@ def row(task, runtime, ours_s, plain_s):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--side", type=int, default=64, help="of the block timed on a CPU")
+    parser.add_argument("--side", type=int, default=96, help="of the block timed on a CPU")
     arguments = parser.parse_args()
     device, side, on_cpu = arguments.device, arguments.side, arguments.device == "cpu"
     scaled = ", scaled by voxels" * on_cpu

@@ -78,7 +78,7 @@ def started(*command):
 
 def main(folder):
     port = str(free_port())
-    os.environ["SEGWRIGHT_HOME"] = str(folder / "home")
+    os.environ.update(SEGWRIGHT_HOME=str(folder / "home"), SEGWRIGHT_LOG_LEVEL="error")
     os.environ["SEGWRIGHT_BROKER_URL"] = f"redis://127.0.0.1:{port}"
     segwright.add_dataset("phantoms", write_phantoms(folder / "phantoms"))
     with started(program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""):

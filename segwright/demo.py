@@ -29,7 +29,7 @@ def main(data: str | None = None) -> None:
         os.environ.pop(f"SEGWRIGHT_{name}", None)
     FOLDER.mkdir(exist_ok=True)
     run = Path(tempfile.mkdtemp(prefix="run-", dir=FOLDER))
-    os.environ["SEGWRIGHT_HOME"] = str(run / "workspace")
+    os.environ.update(SEGWRIGHT_HOME=str(run / "workspace"), SEGWRIGHT_LOG_LEVEL="warning")
     kind = "real" if data else "synthetic"
     if not data:
         print(

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from segwright_shared.failures import describe
+from segwright_shared.settings import Settings
 
 current_id: ContextVar[str | None] = ContextVar("current_id", default=None)
 
@@ -33,10 +34,10 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(line, default=str)
 
 
-def log_as_json(level: int = logging.INFO) -> None:
+def log_as_json() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
-    logging.basicConfig(level=level, handlers=[handler], force=True)
+    logging.basicConfig(level=Settings().log_level.upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("celery").setLevel(logging.WARNING)
     for name in SILENCED:

@@ -17,6 +17,7 @@ class Settings(BaseSettings):
     broker_password_file: FilePath | None = None
     triton_url: str | None = None
     token: str | None = None
+    log_level: str = Field(default="info", pattern="(?i)^(info|warning|error)$")
     max_upload_mb: int = Field(default=4096, gt=0)
     max_running_requests: int = Field(default=2, gt=0)
     max_waiting_requests: int = Field(default=14, ge=0)
