@@ -123,14 +123,15 @@ def test_a_bad_file_is_refused_and_its_job_can_be_retried_and_deleted(page, gate
     expect(refusal).to_be_in_viewport()
     expect(page.get_by_text(name)).to_be_visible()
     job = gateway.request("GET", "/v1/jobs").json()[0]
-    expect(refusal).to_contain_text(job["error"])
+    reason = job["error"].replace("upload-1", "File 1")
+    expect(refusal).to_contain_text(reason)
 
     page.get_by_role("link", name="Jobs").click()
     row = page.get_by_role("row").filter(has=page.locator(f"#open-{job['id']}"))
     with page.expect_response("**/retry") as retried:
         row.get_by_role("button", name="Retry").click()
     assert retried.value.status == 202
-    expect(row).to_contain_text(job["error"])
+    expect(row).to_contain_text(reason)
     row.get_by_role("button", name="Delete").click()
     expect(row).to_have_count(0)
     assert gateway.request("GET", f"/v1/jobs/{job['id']}").status_code == 404
