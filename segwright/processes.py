@@ -42,8 +42,10 @@ def local_workers() -> Iterator[None]:
 
 def trainers(mode: Literal["own", "shared", "on-demand"]) -> list[Child]:
     """One worker for each GPU, or one on the CPU. `segwright.roles.trainer` explains the modes."""
+    # OpenMP's threads spin long for each other, which makes training thrice as slow on a busy CPU.
+    on_cpu = {"GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "1000")}
     return [
-        Child(["trainer", gpu or "cpu", mode], {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
+        Child(["trainer", gpu or "cpu", mode], {"CUDA_VISIBLE_DEVICES": gpu} if gpu else on_cpu)
         for gpu in gpus() or [""]
     ]
 

@@ -25,5 +25,6 @@ def workspace(tmp_path, monkeypatch):
     """An empty workspace for each test, whatever the caller's environment says."""
     for name in ("BROKER_URL", "TRITON_URL", "TOKEN"):
         monkeypatch.delenv(f"SEGWRIGHT_{name}", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Children then keep their pace on a busy machine.
     monkeypatch.setenv("SEGWRIGHT_HOME", str(tmp_path / "home"))
     return Workspace.from_settings()
