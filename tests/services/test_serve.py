@@ -152,8 +152,10 @@ def test_children_are_restarted_and_die_with_serve_and_its_jobs_resume(workspace
     publish_threshold_model(workspace)
     (scan := tmp_path / "scan.nii.gz").write_bytes(nifti_bytes())
     with serve(workspace) as first:
-        first.role("gateway").parent().kill()
+        orphan = first.role("gateway")
+        orphan.parent().kill()
         first.role("jobs").kill()
+        eventually(lambda: not is_alive(orphan))  # Until then it answers, and may drop a request.
         client = segwright.Client(first.url, TOKEN)
         eventually(first.is_ready)
         expected = client.segment(scan, model="bright")
