@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 ALL = (
-    "doors",
+    "interfaces",
     "dicom",
     "patches",
     "crf",

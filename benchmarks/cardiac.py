@@ -12,14 +12,14 @@ from scipy import ndimage
 import segwright
 from segwright.cli.printing import show_table
 from segwright_inference.pipeline import segment_study
-from segwright_inference.runtime import load_network
+from segwright_inference.runtimes.loading import load_runner
 from segwright_inference.stopwatch import Stopwatch
-from segwright_shared.datasets import Datasets
-from segwright_shared.datasets.patients import split
-from segwright_shared.metrics import dice
-from segwright_shared.models import Models
-from segwright_shared.volume import Study
-from segwright_shared.workspace import Workspace
+from segwright_shared.datasets.registry import DatasetRegistry
+from segwright_shared.datasets.splits import split
+from segwright_shared.io.study import Study
+from segwright_shared.metrics.masks import dice
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.workspace.paths import Workspace
 
 DATA = Path(os.environ.get("SEGWRIGHT_TEST_DATA", "../shared/data"))
 LEFT_VENTRICLE = 3
@@ -37,7 +37,7 @@ VIEWS = {
 
 def on_unseen_patients(model, view):
     """Mean Dice, and the mean error of the ejection fraction from a patient's two frames."""
-    datasets = Datasets(Workspace.from_settings())
+    datasets = DatasetRegistry(Workspace.from_settings())
     dataset = datasets.get(model.card.training.dataset)
     scores, volumes = [], defaultdict(list)
     for case in split(dataset, 0).test:
@@ -46,7 +46,7 @@ def on_unseen_patients(model, view):
         image = replace(study.channels[0], data=view(study.channels[0].data.astype(np.float32), 3))
         shares = [view((truth.data == label).astype(np.float32), 1) for label in range(4)]
         labels = np.argmax(shares, axis=0)
-        mask, _ = segment_study(Study([image]), model.card.method, load_network(model), Stopwatch())
+        mask, _ = segment_study(Study([image]), model.card.method, load_runner(model), Stopwatch())
         scores.append([dice(mask.data == label, labels == label) for label in (1, 2, 3)])
         cavities = [np.count_nonzero(array == LEFT_VENTRICLE) for array in (mask.data, labels)]
         volumes[case.id.partition("_")[0]].append(cavities)
@@ -58,7 +58,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     name = parser.parse_args().model
-    model = Models(Workspace.from_settings()).get(name)
+    model = ModelRegistry(Workspace.from_settings()).get(name)
     rows = [(view, *on_unseen_patients(model, change)) for view, change in VIEWS.items()]
     show_table(("unseen ACDC patients", "Dice", "LV EF error, points"), rows)
     found = segwright.segment(DATA / "dicom" / "cine" / "dicom.zip", model=name).result.cardiac

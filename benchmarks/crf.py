@@ -7,18 +7,18 @@ import numpy as np
 
 from benchmarks.measure import seconds
 from segwright.cli.printing import show_table
-from segwright_inference.crf import refine
 from segwright_inference.pipeline import segment_files
-from segwright_shared.bounds import bounding_box
-from segwright_shared.card import Crf
-from segwright_shared.inputs import Input
-from segwright_shared.models import Models
-from segwright_shared.workspace import Workspace
+from segwright_inference.postprocessing.crf import refine
+from segwright_shared.geometry.bounds import bounding_box
+from segwright_shared.io.inputs import Input
+from segwright_shared.models.inference_config import Crf
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.workspace.paths import Workspace
 from tests.support.dense_crf import heart, pydensecrf, uncertain
 
 
 def from_scan(path):
-    model = Models(Workspace.from_settings()).get("cardiac")
+    model = ModelRegistry(Workspace.from_settings()).get("cardiac")
     segmentation = segment_files([Input(path)], model, crf=False, formats=["probabilities"])
     return np.ascontiguousarray(segmentation.probabilities.T), segmentation.mask.spacing_mm[::-1]
 

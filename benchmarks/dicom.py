@@ -10,9 +10,9 @@ import SimpleITK
 
 from benchmarks.measure import seconds
 from segwright.cli.printing import show_table
-from segwright_inference.outputs import write_outputs
-from segwright_shared.card import Channel
-from segwright_shared.inputs import read_volume
+from segwright_inference.outputs.writing import write_outputs
+from segwright_shared.channels import Channel
+from segwright_shared.io.inputs import read_volume
 from tests.support import dicom
 from tests.support.hearts import segmented
 

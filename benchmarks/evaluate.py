@@ -9,8 +9,8 @@ import torch
 from monai.metrics import compute_dice, compute_hausdorff_distance
 
 from benchmarks.measure import seconds
+from segwright.api.evaluation import evaluate
 from segwright.cli.printing import show_table
-from segwright.evaluation import evaluate
 from tests.support.dense_crf import heart
 
 

@@ -15,25 +15,25 @@ from scipy.stats import spearmanr
 
 import segwright
 from segwright.cli.printing import show_table
-from segwright_searcher.thrifty_search import TRIAL_RATE
-from segwright_shared import planning
-from segwright_shared.attempts import Work
-from segwright_shared.datasets import Datasets
-from segwright_shared.models import WEIGHTS, Models
-from segwright_shared.recipe import Plan
-from segwright_shared.trainings import Trial
-from segwright_shared.workspace import Workspace
-from segwright_trainer.trial import run_trial
+from segwright_searcher.planning.dense import DensePlanner
+from segwright_searcher.strategies.weight_inheritance import TRIAL_RATE
+from segwright_shared.datasets.registry import DatasetRegistry
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.queue.work import Work
+from segwright_shared.training.recipe import Plan
+from segwright_shared.training.tasks import Trial
+from segwright_shared.workspace.paths import WEIGHTS, Workspace
+from segwright_trainer.training.trial import run_trial
 
 TRIAL_STEPS = 25
 
 
 def narrowed(start, factor):
     blocks = (
-        tuple(layer.but(filters=max(round(layer.filters * factor), 1)) for layer in block)
+        tuple(layer.replace(filters=max(round(layer.filters * factor), 1)) for layer in block)
         for block in start.blocks
     )
-    return start.but(blocks=tuple(blocks))
+    return start.replace(blocks=tuple(blocks))
 
 
 def by_patient(dataset, card):
@@ -45,9 +45,11 @@ def by_patient(dataset, card):
 
 def inherited_dice(workspace, dataset, plan, parent):
     rate = TRIAL_RATE * plan.recipe.learning_rate
-    plan = plan.but(recipe=plan.recipe.but(steps=TRIAL_STEPS, learning_rate=rate))
+    plan = plan.replace(recipe=plan.recipe.replace(steps=TRIAL_STEPS, learning_rate=rate))
     weights = str((parent.folder / WEIGHTS).relative_to(workspace.root))
-    trial = Trial(dataset=dataset.name, plan=plan, fold=0, seed=1, seconds=600, parent=weights)
+    trial = Trial(
+        dataset=dataset.name, plan=plan, fold=0, seed=1, seconds=600, initial_weights=weights
+    )
     with tempfile.TemporaryDirectory() as folder:
         return run_trial(trial, Work(Path(folder))).dice
 
@@ -58,14 +60,14 @@ def main():
     parser.add_argument("--steps", type=int, default=1500)
     options = parser.parse_args()
     workspace = Workspace.from_settings()
-    models = Models(workspace)
+    models = ModelRegistry(workspace)
     card = models.get(options.model).card
-    dataset = Datasets(workspace).get(card.training.dataset)
-    method = planning.dense_method(dataset)
-    recipe, start = planning.recipe_for(dataset, method), method.architecture
+    dataset = DatasetRegistry(workspace).get(card.training.dataset)
+    config = DensePlanner().config(dataset)
+    recipe, start = DensePlanner().recipe(dataset, config), config.architecture
 
     def plan(architecture):
-        return Plan(method=method.but(architecture=architecture), recipe=recipe)
+        return Plan(method=config.replace(architecture=architecture), recipe=recipe)
 
     found = card.method.architecture
     even = (narrowed(start, factor) for factor in np.arange(0.2, 1, 0.005))

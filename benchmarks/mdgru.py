@@ -14,14 +14,13 @@ import torch
 
 from benchmarks.measure import alone, peak_mb, seconds
 from segwright.cli.printing import show_table
-from segwright_inference.patches import predict
-from segwright_inference.runtime import CUDA, onnx_network, onnx_session
-from segwright_inference.tiling import plan
-from segwright_shared.card import Patching
-from segwright_shared.papers import MD_GRU
-from segwright_shared.planning import LIGHT_MD_GRU
-from segwright_trainer.mdgru import MdGruNetwork
-from segwright_trainer.mdgru_onnx import mdgru_graph
+from segwright_inference.prediction.patches import predict
+from segwright_inference.prediction.tiling import plan
+from segwright_inference.runtimes.onnx_runtime import CUDA, onnx_runner, onnx_session
+from segwright_searcher.planning.mdgru import LIGHT_MD_GRU, MD_GRU
+from segwright_shared.models.inference_config import Patching
+from segwright_trainer.networks.mdgru.network import MdGruNetwork
+from segwright_trainer.networks.mdgru.onnx_graph import mdgru_graph
 from tests.support.plain_mdgru import plain_forward
 
 BRAIN, TRAINING_BLOCK, CHANNELS = (48, 240, 240), (64, 64, 64), 4
@@ -59,7 +58,7 @@ def in_torch(shape, device, plain, training=False):
 def serve(path, shape, device):
     if (CUDA in onnx_session(path).get_providers()) != (device == "cuda"):
         raise SystemExit(f"This build of ONNX Runtime would not run on {device}.")
-    network, whole = onnx_network(path), Patching(window=shape, overlap=(0, 0, 0))
+    network, whole = onnx_runner(path), Patching(window=shape, overlap=(0, 0, 0))
     image = np.random.default_rng(0).standard_normal((CHANNELS, *shape), np.float32)
     repeats, warm_up = (5, True) if device == "cuda" else (1, False)
     return seconds(lambda: predict(network, image, whole, (1, 1, 1)), repeats, warm_up), peak_mb()

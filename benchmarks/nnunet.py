@@ -8,8 +8,9 @@ import sys
 import time
 from pathlib import Path
 
-from segwright_shared.nifti import read_nifti, write_nifti
-from segwright_shared.volume import Volume
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.nifti import write_nifti
+from segwright_shared.io.readers import read_image
 
 DATASET = "Dataset001_ACDC"
 BIN = Path(sys.executable).parent
@@ -52,7 +53,7 @@ def plan(acdc, folder):
 
 def copy(source, target):
     """With a header in which sform and spacing agree, as nnU-Net's reader needs."""
-    volume = read_nifti(source)
+    volume = read_image(source)
     write_nifti(Volume(volume.data, volume.affine), target)
 
 

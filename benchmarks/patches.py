@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.measure import alone, peak_mb
 from segwright.cli.printing import show_table
-from segwright_inference.patches import predict
-from segwright_shared.card import Patching
+from segwright_inference.prediction.patches import predict
+from segwright_shared.models.inference_config import Patching
 
 WINDOW, OVERLAP, CLASSES = 128, 32, 4
 

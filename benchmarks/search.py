@@ -12,14 +12,13 @@ import numpy as np
 import optuna
 
 from segwright.cli.printing import show_table
-from segwright_searcher.credit import Evidence, doublings_of_cost
-from segwright_searcher.policy import gradient_step, perturbations
-from segwright_searcher.spaces import space_around
-from segwright_searcher.thrifty_search import PERTURBATIONS
-from segwright_shared.options import SearchSettings
-from segwright_shared.planning import starting_network
+from segwright_searcher.planning.dense import DensePlanner, starting_network
+from segwright_searcher.request import SearchSettings
+from segwright_searcher.strategies.policy import gradient_step, perturbations
+from segwright_searcher.strategies.surrogate import DiceSurrogate, doublings_of_cost
+from segwright_searcher.strategies.weight_inheritance import PERTURBATIONS
 
-SPACE, START = space_around(starting_network(2, 5))
+SPACE, START = DensePlanner().space(starting_network(2, 5))
 NEAR = 2
 NOISE = 0.003
 
@@ -61,7 +60,7 @@ class Objective:
 
 def gradient(objective, trials, rng, credited=True):
     """An iteration is charged two trials more: the policy's own network, and the control."""
-    policy, evidence = START, Evidence()
+    policy, evidence = START, DiceSurrogate()
     for _ in range(trials // (PERTURBATIONS + 2)):
         steps = perturbations(policy, SPACE.sizes, PERTURBATIONS, rng)
         rewards = np.array([objective.trial(tried) for tried in policy + steps])

@@ -14,7 +14,7 @@ from tritonclient.grpc import InferenceServerClient
 
 import segwright
 from segwright.cli.printing import show_table
-from segwright_inference import triton, triton_memory
+from segwright_inference.runtimes import triton, triton_memory
 from tests.support.stack import Stack
 
 

@@ -11,16 +11,16 @@ from pathlib import Path
 
 import segwright
 from segwright.cli.printing import show_table
-from segwright.phantoms import write_phantoms
-from segwright.processes import Child, running
-from segwright_searcher import thrifty_search
-from segwright_searcher.service import conduct
-from segwright_searcher.store import Searches
-from segwright_shared.attempts import Work
-from segwright_shared.options import SearchRequest
-from segwright_shared.queue import TRAINING, broker
-from segwright_shared.trainings import TRIAL_TASK, TrialResult
-from segwright_shared.workspace import Workspace
+from segwright.demo.phantoms import write_phantoms
+from segwright.processes.supervisor import Child, running
+from segwright_searcher.request import SearchRequest
+from segwright_searcher.service import run_search
+from segwright_searcher.store import SearchStore
+from segwright_searcher.strategies import weight_inheritance as thrifty_search
+from segwright_shared.queue.broker import TRAINING, broker
+from segwright_shared.queue.work import Work
+from segwright_shared.training.tasks import TRIAL_TASK, TrialResult
+from segwright_shared.workspace.paths import Workspace
 from tests.support.programs import eventually, free_port, program
 
 STAND_INS, STAND_IN_S = 64, 5
@@ -29,9 +29,9 @@ TRIAL_STEPS = 25
 
 def between(first, last, **options):
     """Run a search. The trials and seconds from the end of one iteration to the end of another."""
-    searches = Searches(Workspace.from_settings())
+    searches = SearchStore(Workspace.from_settings())
     (search,) = searches.submit([SearchRequest(dataset="phantoms", name="x", **options)])
-    conductor = threading.Thread(target=conduct, args=(searches, search.id))
+    conductor = threading.Thread(target=run_search, args=(searches, search.id))
     conductor.start()
     trials = searches.work(search.id).folder / "trials"
     eventually(lambda: (trials / f"{last + 1:03}-000").exists(), timeout_s=600, pause_s=0.5)

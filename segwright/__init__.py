@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from segwright.client import Client
-    from segwright.segmenting import Segmented, segment
-    from segwright.training import add_dataset, search, train
+    from segwright.api.client import Client
+    from segwright.api.segmenting import Segmented, segment
+    from segwright.api.training import add_dataset, search, train
     from segwright_shared.errors import InputError, SegwrightError
 
 __all__ = [
@@ -22,14 +22,14 @@ __all__ = [
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
-    "Client": "segwright.client",
+    "Client": "segwright.api.client",
     "InputError": "segwright_shared.errors",
-    "Segmented": "segwright.segmenting",
+    "Segmented": "segwright.api.segmenting",
     "SegwrightError": "segwright_shared.errors",
-    "add_dataset": "segwright.training",
-    "search": "segwright.training",
-    "segment": "segwright.segmenting",
-    "train": "segwright.training",
+    "add_dataset": "segwright.api.training",
+    "search": "segwright.api.training",
+    "segment": "segwright.api.segmenting",
+    "train": "segwright.api.training",
 }
 
 

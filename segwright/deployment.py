@@ -10,25 +10,25 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from segwright_gateway.tokens import Tokens
+from segwright_gateway.tokens import TokenStore
+from segwright_shared.atomic import staged
 from segwright_shared.errors import NotFoundError
-from segwright_shared.models import Models
-from segwright_shared.records import staged
-from segwright_shared.workspace import Workspace
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.workspace.paths import Workspace
 
 
 def make_secrets(workspace: Workspace, folder: Path) -> None:
     """Redis's password and the first token, once. Redis keeps nothing: the workspace does."""
     password = _password(folder / "redis-password")
     _write(folder / "redis.conf", f'requirepass {password}\nsave ""\nappendonly no\n')
-    Tokens(workspace).first()
+    TokenStore(workspace).first()
     workspace.models.mkdir(exist_ok=True)
-    Models(workspace).names()
+    ModelRegistry(workspace).names()
 
 
 def connect_orthanc(workspace: Workspace, folder: Path, gateway: str, orthanc: str) -> None:
     """Introduce a trial Orthanc and the gateway, given by their URLs. A pacs.yaml is left alone."""
-    password, tokens = _password(folder / "password"), Tokens(workspace)
+    password, tokens = _password(folder / "password"), TokenStore(workspace)
     if not (folder / "orthanc.json").exists():
         with suppress(NotFoundError):
             tokens.revoke("orthanc")
@@ -45,7 +45,7 @@ def connect_orthanc(workspace: Workspace, folder: Path, gateway: str, orthanc: s
             "DicomWeb": {"Enable": True, "Servers": {"segwright": server}},
         }
         _write(folder / "orthanc.json", json.dumps(configuration, indent=1))
-    if not (path := workspace.root / "pacs.yaml").exists():
+    if not (path := workspace.pacs_settings).exists():
         archive = {"url": f"{orthanc}/dicom-web", "user": "orthanc", "password": password}
         rule = {"model": "cardiac", "formats": ["seg", "sr", "capture"], "send_to": "orthanc"}
         _write(

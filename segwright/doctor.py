@@ -6,16 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from segwright.processes import gpus
+from segwright.processes.supervisor import gpus
 from segwright_gateway import pacs
 from segwright_gateway.health import Check, dependencies, run_checks
-from segwright_inference.runtime import CUDA, load_network, onnx_session
+from segwright_inference.runtimes.loading import load_runner
+from segwright_inference.runtimes.onnx_runtime import CUDA, onnx_session
 from segwright_shared.errors import SegwrightError, UnavailableError
 from segwright_shared.extras import can_train
-from segwright_shared.locks import is_held
-from segwright_shared.models import Models
+from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.settings import Settings
-from segwright_shared.workspace import Workspace
+from segwright_shared.workspace.locks import is_held
+from segwright_shared.workspace.paths import Workspace
 
 SERVICES = {
     "searcher": "segwright searcher",
@@ -24,9 +25,9 @@ SERVICES = {
 }
 
 
-def examine() -> list[Check]:
+def diagnose() -> list[Check]:
     workspace = Workspace.from_settings()
-    models = Models(workspace)
+    models = ModelRegistry(workspace)
     checks = dependencies(workspace)
     checks |= {"training": _training, "gpu": partial(_gpu, models)}
     checks["pacs"] = partial(pacs.check, workspace)
@@ -51,10 +52,10 @@ def _training() -> str:
     return f"torch trains on {f'{devices} GPU(s)' if devices else 'the CPU'}."
 
 
-def _gpu(models: Models) -> str:
+def _gpu(models: ModelRegistry) -> str:
     if not gpus():
         return "None found. With an NVIDIA GPU, check that nvidia-smi runs."
-    cards, _ = models.survey()
+    cards, _ = models.current_cards()
     if cards and not Settings().triton_url:
         session = onnx_session(models.get(cards[0].reference).onnx)
         if CUDA not in session.get_providers():
@@ -71,9 +72,9 @@ def _service(workspace: Workspace, name: str) -> str:
     return "Running."
 
 
-def _model(models: Models, name: str) -> str:
+def _model(models: ModelRegistry, name: str) -> str:
     model = models.get(name)
-    method = model.card.method
-    shape = (method.preprocessing.network_channels, *method.architecture.multiple)
-    load_network(model)(np.zeros(shape, np.float32))
+    config = model.card.method
+    shape = (config.preprocessing.network_channels, *config.architecture.multiple)
+    load_runner(model)(np.zeros(shape, np.float32))
     return f"{model.card.reference} runs."

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from segwright_shared.workspace import Workspace
+from segwright_shared.workspace.paths import Workspace
+from tests.support.programs import missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -16,7 +17,7 @@ def data():
     default = Path(__file__).parents[2] / "shared" / "data"
     folder = Path(os.environ.get("SEGWRIGHT_TEST_DATA", default))
     if not folder.is_dir():
-        pytest.skip(f"no real scans in {folder}; set SEGWRIGHT_TEST_DATA")
+        missing(f"no real scans in {folder}; set SEGWRIGHT_TEST_DATA")
     return folder
 
 

@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 import requests
 
 import segwright
-from segwright.phantoms import write_phantoms
+from segwright.demo.phantoms import write_phantoms
 
 
 def run(*arguments):

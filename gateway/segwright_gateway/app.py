@@ -9,17 +9,18 @@ from importlib.metadata import version
 from apiflask import APIFlask
 from flask import Response, current_app, g, request
 
-from segwright_gateway import audit, openapi, pacs
-from segwright_gateway.access import check_access, current_workspace
-from segwright_gateway.admission import Admission
+from segwright_gateway import audit, pacs
 from segwright_gateway.console import routes as console
+from segwright_gateway.http import openapi
+from segwright_gateway.http.access import check_access, current_workspace
+from segwright_gateway.http.admission import Admission
+from segwright_gateway.http.errors import answer_errors_as_json
 from segwright_gateway.metrics import Metrics
-from segwright_gateway.refusals import answer_errors_as_json
 from segwright_gateway.routes import jobs, models, searches, segment, status
-from segwright_gateway.tokens import Tokens
+from segwright_gateway.tokens import TokenStore
 from segwright_shared.logs import current_id
 from segwright_shared.settings import Settings
-from segwright_shared.workspace import Workspace
+from segwright_shared.workspace.paths import Workspace
 
 MAX_JSON_BYTES = 2**20
 SAFE_HEADERS = {
@@ -53,7 +54,7 @@ def create_app(workspace: Workspace) -> APIFlask:
     )
     app.extensions.update(
         workspace=workspace,
-        tokens=Tokens(workspace),
+        tokens=TokenStore(workspace),
         admission=Admission(Settings()),
         metrics=Metrics(workspace),
     )

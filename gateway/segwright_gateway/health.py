@@ -5,17 +5,17 @@ import shutil
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from segwright_gateway.uploads import RESERVE_BYTES
-from segwright_inference.runtime import check_runtime
+from segwright_gateway.http.uploads import RESERVE_BYTES
+from segwright_inference.runtimes.loading import check_runtime
 from segwright_shared.errors import SegwrightError, UnavailableError
-from segwright_shared.locks import is_held
-from segwright_shared.queue import JOBS, broker
-from segwright_shared.records import Model
+from segwright_shared.queue.broker import JOBS, broker
+from segwright_shared.records import FrozenRecord
 from segwright_shared.settings import Settings
-from segwright_shared.workspace import Workspace
+from segwright_shared.workspace.locks import is_held
+from segwright_shared.workspace.paths import Workspace
 
 
-class Check(Model):
+class Check(FrozenRecord):
     """`message` says what was found, and what to fix if it is not `ok`."""
 
     name: str

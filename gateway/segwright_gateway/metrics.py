@@ -14,10 +14,10 @@ from prometheus_client import (
     generate_latest,
 )
 
-from segwright_gateway.jobs import Job, Jobs
+from segwright_gateway.jobs.store import Job, JobStore
 from segwright_shared.errors import UnavailableError
-from segwright_shared.queue import JOBS, TRAINING, broker
-from segwright_shared.workspace import Workspace
+from segwright_shared.queue.broker import JOBS, TRAINING, broker
+from segwright_shared.workspace.paths import Workspace
 
 BUCKETS_S = (0.01, 0.03, 0.1, 0.3, 1, 2, 5, 10, 30, 100, 300)
 
@@ -58,7 +58,7 @@ class Metrics:
             self.count_stages(job.result.seconds)
 
     def text(self) -> bytes:
-        states = Tally(work.state for work in Jobs(self.workspace).unfinished())
+        states = Tally(work.state for work in JobStore(self.workspace).unfinished())
         for state in ("queued", "running"):
             self.jobs.labels(state).set(states[state])
         self.queue_depth.clear()

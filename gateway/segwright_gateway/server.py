@@ -12,9 +12,9 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 from gunicorn.workers.gthread import ThreadWorker
 
-from segwright_shared.locks import lock
 from segwright_shared.settings import Settings
-from segwright_shared.workspace import Workspace
+from segwright_shared.workspace.locks import lock
+from segwright_shared.workspace.paths import Workspace
 
 SPARE_THREADS = 64
 STALL_S = 30
@@ -85,15 +85,16 @@ class Server(BaseApplication):
     def load(self) -> Flask:
         from segwright_gateway import pacs
         from segwright_gateway.app import create_app
-        from segwright_gateway.keeper import Keeper, keep_running
+        from segwright_gateway.background import keep_running
+        from segwright_gateway.jobs.monitor import JobMonitor
 
         app = create_app(self.workspace)
-        keeper = Keeper(self.workspace, app.extensions["metrics"])
+        monitor = JobMonitor(self.workspace, app.extensions["metrics"])
 
         def keep() -> None:
             with lock(self.workspace, "gateway"):
                 pacs.run(self.workspace)
-                keep_running(keeper.run).join()
+                keep_running(monitor.run).join()
 
         keep_running(keep)
         return app

@@ -9,11 +9,12 @@ from typing import Literal
 
 from pydantic import Field
 
+from segwright_shared.atomic import staged
 from segwright_shared.errors import InputError, NotFoundError, SegwrightError
-from segwright_shared.locks import lock
-from segwright_shared.records import Record, staged
+from segwright_shared.records import StoredRecord
 from segwright_shared.settings import Settings
-from segwright_shared.workspace import Workspace, checked_name
+from segwright_shared.workspace.locks import lock
+from segwright_shared.workspace.paths import Workspace, checked_name
 
 Scope = Literal["segment", "manage"]
 FIRST, ENVIRONMENT = "first", "SEGWRIGHT_TOKEN"
@@ -21,7 +22,7 @@ FIRST, ENVIRONMENT = "first", "SEGWRIGHT_TOKEN"
 log = logging.getLogger(__name__)
 
 
-class Token(Record):
+class Token(StoredRecord):
     """`segment` reads cards and segments, and sees only its own jobs. `manage` does everything."""
 
     name: str
@@ -30,11 +31,11 @@ class Token(Record):
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
-class Tokens:
+class TokenStore:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.folder = workspace.root / "tokens"
-        self.first_file = workspace.root / "token"
+        self.folder = workspace.tokens
+        self.first_file = workspace.first_token
         self.from_environment = Settings().token
 
     def all(self) -> list[Token]:

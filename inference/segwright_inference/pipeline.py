@@ -6,22 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segwright_inference.box import find_box, touches_edge
-from segwright_inference.decision import decide, softmax
-from segwright_inference.outputs import check_formats
-from segwright_inference.predictor import Predictor
-from segwright_inference.result import Segmentation
-from segwright_inference.runtime import Network, load_network
+from segwright_inference.outputs.formats import FORMATS, check_formats
+from segwright_inference.postprocessing.decision import decide, softmax
+from segwright_inference.prediction.box import find_box, touches_edge
+from segwright_inference.prediction.predictor import Predictor
+from segwright_inference.runtimes.loading import load_runner
+from segwright_inference.runtimes.onnx_runtime import Runner
+from segwright_inference.segmentation import Segmentation
 from segwright_inference.stopwatch import Stopwatch
-from segwright_shared.bounds import Box
-from segwright_shared.card import Method
-from segwright_shared.inputs import Input, read_study
-from segwright_shared.models import PublishedModel
-from segwright_shared.resampling import whole
-from segwright_shared.volume import Study, Volume
+from segwright_shared.geometry.bounds import Box
+from segwright_shared.geometry.resampling import whole
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.inputs import Input, read_study
+from segwright_shared.io.study import Study
+from segwright_shared.models.inference_config import InferenceConfig
+from segwright_shared.models.registry import PublishedModel
 
 
-class Region(NamedTuple):
+class PhaseResult(NamedTuple):
     """One phase's result within `box` of the scan's own grid, in (z, y, x) order."""
 
     box: Box
@@ -38,54 +40,61 @@ def segment_files(
     formats: Collection[str] = (),
 ) -> Segmentation:
     """`crf` overrides the card's choice. `formats` are those that the caller will write."""
-    method, watch = model.card.method, Stopwatch()
+    config, watch = model.card.method, Stopwatch()
     if crf is not None:
-        method = method.but(refinement=method.refinement.but(use_crf=crf))
+        config = config.replace(refinement=config.refinement.replace(use_crf=crf))
     with watch("read"):
-        study = read_study(inputs, method.preprocessing.channels, series)
-    check_formats(formats, study)
+        study = read_study(inputs, config.preprocessing.channels, series)
+    check_formats(formats, study.is_dicom)
     with watch("load"):
-        network = load_network(model)
-    mask, maps = segment_study(study, method, network, watch, "probabilities" in formats)
+        runner = load_runner(model)
+    probabilities = any(FORMATS[name].needs_probabilities for name in formats)
+    mask, maps = segment_study(study, config, runner, watch, probabilities)
     return Segmentation(model.card, study, mask, maps, seconds=watch.seconds)
 
 
 def segment_study(
-    study: Study, method: Method, network: Network, watch: Stopwatch, probabilities: bool = False
+    study: Study,
+    config: InferenceConfig,
+    runner: Runner,
+    watch: Stopwatch,
+    probabilities: bool = False,
 ) -> tuple[Volume, np.ndarray | None]:
     """The mask on the first channel's grid and, if asked for, the probability of each class."""
-    predictor = Predictor(study.channels[0], method, network, watch)
+    predictor = Predictor(study.channels[0], config, runner, watch)
     grid = predictor.grid
     phases = list(zip(*(channel.phases for channel in study.channels), strict=True))
 
-    def segment(images: Sequence[np.ndarray], box: Box) -> Region:
+    def segment(images: Sequence[np.ndarray], box: Box) -> PhaseResult:
         logits = predictor.logits(images, box)
         with watch("refine"):
             logits, box = (logits, box) if probabilities else predictor.trimmed(logits, box)
             logits = grid.to_native(logits, box)
-            mask = decide(logits, method)
-            return Region(grid.native_box(box), mask, softmax(logits) if probabilities else None)
+            mask = decide(logits, config)
+            return PhaseResult(
+                grid.native_box(box), mask, softmax(logits) if probabilities else None
+            )
 
     box = find_box(predictor, phases)
-    regions = [segment(images, box) for images in phases]
-    if any(touches_edge(region.mask, region.box, box, grid) for region in regions):
-        regions = [segment(images, whole(grid.shape)) for images in phases]
+    results = [segment(images, box) for images in phases]
+    if any(touches_edge(result.mask, result.box, box, grid) for result in results):
+        results = [segment(images, whole(grid.shape)) for images in phases]
     with watch("refine"):
-        return _on_callers_grid(regions, study.channels[0], predictor)
+        return _on_callers_grid(results, study.channels[0], predictor)
 
 
 def _on_callers_grid(
-    regions: list[Region], image: Volume, predictor: Predictor
+    results: list[PhaseResult], image: Volume, predictor: Predictor
 ) -> tuple[Volume, np.ndarray | None]:
     to_network = predictor.grid.orientation.to_network
     mask = replace(image, data=np.zeros(image.data.shape, np.uint8, order="F"))
-    for phase, region in zip(mask.phases, regions, strict=True):
-        to_network(phase)[region.box] = region.mask
-    if regions[0].probabilities is None:
+    for phase, result in zip(mask.phases, results, strict=True):
+        to_network(phase)[result.box] = result.mask
+    if results[0].probabilities is None:
         return mask, None
-    classes = len(regions[0].probabilities)
-    maps = np.zeros((*image.shape, len(regions), classes), np.float32, order="F")
+    classes = len(results[0].probabilities)
+    maps = np.zeros((*image.shape, len(results), classes), np.float32, order="F")
     maps[..., 0] = 1
-    for phase, region in zip(np.moveaxis(maps, (3, 4), (0, 1)), regions, strict=True):
-        to_network(phase)[:, *region.box] = region.probabilities
+    for phase, result in zip(np.moveaxis(maps, (3, 4), (0, 1)), results, strict=True):
+        to_network(phase)[:, *result.box] = result.probabilities
     return mask, maps if image.is_cine else maps[:, :, :, 0]

@@ -1,78 +1,22 @@
-"""What a model made of a study, and the `result.json` that describes it."""
+"""`result.json`: what a segmentation measures, and what its reader should be warned of."""
 
-from dataclasses import dataclass, field, replace
-from typing import Self
+from pydantic import Field, computed_field
 
-import numpy as np
-from pydantic import Field
+from segwright_inference.measurements.analysis import Measurement, Phase
+from segwright_inference.measurements.table import ANALYSES, Analyses
+from segwright_shared.io.study import ResultWarning, SeriesUse
+from segwright_shared.records import StoredRecord
 
-from segwright_shared.card import ModelCard
-from segwright_shared.grids import onto_grid
-from segwright_shared.records import Model, Record
-from segwright_shared.volume import Notice, SeriesUse, Study, Volume
-
-
-@dataclass(frozen=True, eq=False)
-class Segmentation:
-    """`mask` is uint8 in the user's label values, with the shape of the study's first channel.
-
-    `probabilities` adds a last axis: the background, then the card's scored labels. `warnings`
-    are the pipeline's; the study holds those from reading.
-    """
-
-    card: ModelCard
-    study: Study
-    mask: Volume
-    probabilities: np.ndarray | None = None
-    warnings: list[Notice] = field(default_factory=list)
-    seconds: dict[str, float] = field(default_factory=dict)
-
-    def on_input_grid(self) -> Self:
-        """Mapped back, where a tilted grid was straightened. Only the first channel comes along."""
-        if (tilted := self.study.tilted) is None:
-            return self
-        maps = self.probabilities
-        if maps is not None:
-            flat = replace(self.mask, data=maps.reshape(*self.mask.shape, -1))
-            maps = onto_grid(flat, tilted, nearest=True).data.reshape(*tilted.data.shape, -1)
-        return replace(
-            self,
-            study=replace(self.study, channels=[tilted], tilted=None),
-            mask=onto_grid(self.mask, tilted, nearest=True),
-            probabilities=maps,
-        )
+INVALIDATING = {"looks_like_ct"}.union(*(kind.invalidating for kind in ANALYSES.values()))
+"""Warnings after which no measurement is given as a finding."""
 
 
-class Cardiac(Model):
-    """Function over a cine. What cannot be trusted is None, and a warning says why."""
-
-    lv_edv_ml: float | None = None
-    lv_esv_ml: float | None = None
-    lv_sv_ml: float | None = None
-    lv_ef_percent: float | None = None
-    lv_mass_g: float | None = None
-    rv_edv_ml: float | None = None
-    rv_esv_ml: float | None = None
-    rv_sv_ml: float | None = None
-    rv_ef_percent: float | None = None
-    ed_phase: int | None = None
-    es_phase: int | None = None
-    conventions: str
-
-
-class Lesions(Model):
-    count: int
-    volume_ml: float
-
-
-class Result(Record):
+class Result(Analyses, StoredRecord):
     """For a cine, each volume is a list by phase. `files` are the names of the other outputs."""
 
     model: str
     volumes_ml: dict[str, float | list[float]]
-    cardiac: Cardiac | None = Field(default=None, exclude_if=lambda value: value is None)
-    lesions: Lesions | None = Field(default=None, exclude_if=lambda value: value is None)
-    warnings: list[Notice]
+    warnings: list[ResultWarning]
     series: list[SeriesUse] = Field(default_factory=list)
     seconds: dict[str, float]
     files: list[str] = Field(default_factory=list)
@@ -80,8 +24,23 @@ class Result(Record):
 
     @property
     def is_implausible(self) -> bool:
-        return any(warning.code in IMPLAUSIBLE for warning in self.warnings)
+        return any(warning.code in INVALIDATING for warning in self.warnings)
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def measurements(self) -> list[Measurement]:
+        """Those of every analysis, in the one form that all outputs present."""
+        found = [each for analysis in self.analyses for each in analysis.measurements()]
+        return [each.replace(value=None) for each in found] if self.is_implausible else found
 
-IMPLAUSIBLE = ("no_heart", "stack_incomplete", "jagged_curve", "implausible_ef", "looks_like_ct")
-"""Warnings after which no measurement is given as a finding."""
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def key_phases(self) -> list[Phase]:
+        """The phases of a cine that the measurements were made in."""
+        return [phase for analysis in self.analyses for phase in analysis.key_phases()]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def remarks(self) -> list[str]:
+        """How the measurements were made."""
+        return [remark for analysis in self.analyses for remark in analysis.remarks()]

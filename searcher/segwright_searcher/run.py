@@ -1,4 +1,4 @@
-"""One search's dealings with the workers and the clock.
+"""A running search: it sends trials to the workers, waits for them, and keeps to the budget.
 
 A search resumes by running again from the top: work that was already requested is taken as it was
 stored, and what has ended answers at once.
@@ -8,42 +8,48 @@ import time
 from collections.abc import Mapping
 from typing import TypeVar
 
-from segwright_searcher.orders import Order
-from segwright_searcher.store import ORDER, PROGRESS, TRIALS
-from segwright_shared.architecture import Architecture
-from segwright_shared.attempts import Work
+from segwright_searcher.progress import Search
+from segwright_searcher.spec import SearchSpec
+from segwright_shared.atomic import staged
 from segwright_shared.errors import SegwrightError
-from segwright_shared.models import WEIGHTS
-from segwright_shared.recipe import Plan
-from segwright_shared.records import Record, staged
-from segwright_shared.searches import Search
-from segwright_shared.trainings import (
+from segwright_shared.models.architecture import Architecture
+from segwright_shared.queue.work import Work
+from segwright_shared.records import StoredRecord
+from segwright_shared.training.recipe import Plan
+from segwright_shared.training.tasks import (
     PUBLICATION_TASK,
-    REQUEST,
     TRIAL_TASK,
     WORKER_START_S,
     Publication,
-    Published,
+    PublicationResult,
     Training,
     Trial,
     TrialResult,
 )
+from segwright_shared.workspace.paths import (
+    SEARCH_PROGRESS,
+    SEARCH_SPEC,
+    TRIAL_REQUEST,
+    TRIALS,
+    WEIGHTS,
+    Workspace,
+)
 
 POLL_S = 0.05
-TEND_EVERY_S = 1.0
+REQUEUE_EVERY_S = 1.0
 COMMAND_OVERHEAD_S = 2.0
 FINAL = "final"
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=StoredRecord)
 
 
-class Run:
+class SearchRun:
     def __init__(self, work: Work) -> None:
         self.work = work
-        self.order = Order.read(work.folder / ORDER)
-        self.request, self.plan = self.order.request, self.order.plan
-        stored = Search.read(work.folder / PROGRESS)
-        self.search = stored.but(iterations=[], trials=[], notes=[], iterations_done=0)
+        self.spec = SearchSpec.read(work.folder / SEARCH_SPEC)
+        self.request, self.plan = self.spec.request, self.spec.plan
+        stored = Search.read(work.folder / SEARCH_PROGRESS)
+        self.search = stored.replace(iterations=[], trials=[], notes=[], iterations_done=0)
         self.deadline = time.monotonic() + stored.seconds_left
         self.ended: set[str] = set()
 
@@ -55,11 +61,11 @@ class Run:
         return self._work(name).folder.exists()
 
     def weights(self, name: str) -> str:
-        return f"searches/{self.search.id}/{TRIALS}/{name}/{WEIGHTS}"
+        return Workspace.from_settings().relative(self._work(name).folder / WEIGHTS)
 
     def plan_with(self, architecture: Architecture, **recipe: object) -> Plan:
-        method = self.plan.method.but(architecture=architecture)
-        return Plan(method=method, recipe=self.plan.recipe.but(**recipe))
+        config = self.plan.method.replace(architecture=architecture)
+        return Plan(method=config, recipe=self.plan.recipe.replace(**recipe))
 
     def trial(self, plan: Plan, number: int, seconds: float, **fields: object) -> Trial:
         """Trials with the same `number` see the same batches."""
@@ -75,7 +81,7 @@ class Run:
             raise SegwrightError(outcomes[0])
         return outcomes
 
-    def publish(self, plan: Plan, parent: str | None) -> Published:
+    def publish(self, plan: Plan, initial_weights: str | None) -> PublicationResult:
         request = self.request
         publication = Publication(
             dataset=request.dataset,
@@ -83,16 +89,16 @@ class Run:
             fold=None if request.refit else request.fold,
             seed=request.seed,
             seconds=max(self.seconds_left - COMMAND_OVERHEAD_S, 0.1 * request.budget_s),
-            parent=parent,
+            initial_weights=initial_weights,
             name=request.name,
-            command=self.order.command,
+            command=self.spec.command,
             search=self.search.id,
-            base=self.order.base,
+            parent=self.spec.parent,
             notes=tuple(self.search.notes),
         )
         self.update(winner=plan.method.architecture)
         (outcome,) = self._wait(
-            "training in full", PUBLICATION_TASK, {FINAL: publication}, Published
+            "training in full", PUBLICATION_TASK, {FINAL: publication}, PublicationResult
         )
         if isinstance(outcome, str):
             raise SegwrightError(outcome)
@@ -101,7 +107,7 @@ class Run:
         return outcome
 
     def update(self, **changes: object) -> None:
-        self.search = self.search.but(**changes)
+        self.search = self.search.replace(**changes)
 
     def note(self, text: str) -> None:
         self.update(notes=[*self.search.notes, text])
@@ -113,14 +119,14 @@ class Run:
         for name, work in works.items():
             if not work.folder.exists():
                 with staged(work.folder) as draft:
-                    requests[name].write(draft / REQUEST)
-                work.tend(task)
+                    requests[name].write(draft / TRIAL_REQUEST)
+                work.ensure_queued(task)
         tended, attended = 0.0, time.monotonic()
         while pending := [work for work in works.values() if not work.has_ended]:
             self.work.check_cancelled()
-            if (now := time.monotonic()) - tended > TEND_EVERY_S:
+            if (now := time.monotonic()) - tended > REQUEUE_EVERY_S:
                 for work in pending:
-                    work.tend(task)
+                    work.ensure_queued(task)
                 if running := sum(work.state == "running" for work in pending):
                     attended = now
                 elif now - attended > WORKER_START_S:
@@ -143,7 +149,7 @@ class Run:
             trials_done=len(ended - {FINAL}),
             trials_running=running,
         )
-        self.search.write(self.work.folder / PROGRESS)
+        self.search.write(self.work.folder / SEARCH_PROGRESS)
 
     def _work(self, name: str) -> Work:
         return Work(self.work.folder / TRIALS / name)

@@ -1,50 +1,50 @@
-"""The searcher: takes searches in the order that they came, and sees each to its model."""
+"""The searcher: runs the queued searches one at a time, oldest first."""
 
 import time
 from typing import NoReturn
 
-from segwright_searcher.paper_search import paper_search
-from segwright_searcher.run import Run
-from segwright_searcher.store import Searches
-from segwright_searcher.thrifty_search import ThriftySearch
-from segwright_shared.attempts import Work
-from segwright_shared.locks import lock
-from segwright_shared.models import Models
-from segwright_shared.trainings import Published
-from segwright_shared.workspace import Workspace
+from segwright_searcher.run import SearchRun
+from segwright_searcher.store import SearchStore
+from segwright_searcher.strategies.paper import paper_search
+from segwright_searcher.strategies.weight_inheritance import WeightInheritanceSearch
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.queue.work import Work
+from segwright_shared.training.tasks import PublicationResult
+from segwright_shared.workspace.locks import lock
+from segwright_shared.workspace.paths import Workspace
 
 IDLE_S = 0.5
 
 
 def run(workspace: Workspace) -> NoReturn:
-    searches = Searches(workspace)
+    searches = SearchStore(workspace)
     with lock(workspace, "searcher"):
         while True:
             for id in searches.waiting()[:1]:
-                conduct(searches, id)
+                run_search(searches, id)
             time.sleep(IDLE_S)
 
 
-def conduct(searches: Searches, id: str) -> None:
+def run_search(searches: SearchStore, id: str) -> None:
     """Run a search, unless another process is running it."""
     work = searches.work(id)
-    work.perform(lambda: _to_its_model(work, Models(searches.workspace)))
+    work.perform(lambda: _search_and_publish(work, ModelRegistry(searches.workspace)))
     if work.has_ended:
         searches.cancel(id)  # Ends whatever trials a failure or a late cancellation left behind.
 
 
-def _to_its_model(work: Work, models: Models) -> Published:
-    run = Run(work)
-    plan, parent = run.plan, run.order.weights
+def _search_and_publish(work: Work, models: ModelRegistry) -> PublicationResult:
+    run = SearchRun(work)
+    plan, initial_weights = run.plan, run.spec.initial_weights
     if run.request.search and run.request.preset == "paper":
         plan = paper_search(run)
     elif run.request.search:
-        plan, parent = ThriftySearch(run).winner()
-    published = run.publish(plan, parent)
+        plan, initial_weights = WeightInheritanceSearch(run).winner()
+    published = run.publish(plan, initial_weights)
     limit_s = run.request.max_latency
     if limit_s and (took_s := models.get(published.model).card.scores.seconds_per_case) > limit_s:
         missed = (
             f"It takes {took_s:g} s a case, over the limit of {limit_s:g} s. Search for longer."
         )
-        return published.but(notes=(*published.notes, missed))
+        return published.replace(notes=(*published.notes, missed))
     return published

@@ -4,31 +4,30 @@ import re
 import uuid
 from datetime import UTC, datetime
 
-from segwright_searcher.orders import Order, order_for
-from segwright_shared.attempts import Work
+from segwright_searcher.progress import Search
+from segwright_searcher.request import SearchRequest
+from segwright_searcher.spec import SearchSpec, spec_for
+from segwright_shared.atomic import staged
 from segwright_shared.errors import NotFoundError
-from segwright_shared.options import SearchRequest
-from segwright_shared.records import staged
-from segwright_shared.searches import Search
-from segwright_shared.trainings import Published
-from segwright_shared.workspace import Workspace
+from segwright_shared.queue.work import Work
+from segwright_shared.training.tasks import PublicationResult
+from segwright_shared.workspace.paths import SEARCH_PROGRESS, SEARCH_SPEC, TRIALS, Workspace
 
-ORDER, PROGRESS, TRIALS = "order.json", "search.json", "trials"
 INTERRUPTED = "interrupted; it resumes under a searcher, or when its command is run again"
 
 
-class Searches:
+class SearchStore:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
 
     def submit(self, requests: list[SearchRequest]) -> list[Search]:
         """Queue them all, or none if one is refused."""
-        orders = [order_for(request, self.workspace) for request in requests]
-        return [self._store(order) for order in orders]
+        orders = [spec_for(request, self.workspace) for request in requests]
+        return [self._store(spec) for spec in orders]
 
     def interrupted(self, request: SearchRequest) -> Search | None:
         """An unfinished search for the same request, which nobody is running."""
-        waiting = (id for id in self.waiting() if self.order(id).request == request)
+        waiting = (id for id in self.waiting() if self.spec(id).request == request)
         return next(map(self.get, waiting), None)
 
     def waiting(self) -> list[str]:
@@ -43,16 +42,16 @@ class Searches:
     def get(self, id: str) -> Search:
         work = self.work(id)
         status = work.state
-        search = Search.read(work.folder / PROGRESS).but(status=status, error=work.error)
+        search = Search.read(work.folder / SEARCH_PROGRESS).replace(status=status, error=work.error)
         if status == "running":
             return search
         if status == "queued":
-            return search.but(stage=INTERRUPTED, trials_running=0) if work.attempts else search
-        search = search.but(stage=status, seconds_left=0, trials_running=0)
+            return search.replace(stage=INTERRUPTED, trials_running=0) if work.attempts else search
+        search = search.replace(stage=status, seconds_left=0, trials_running=0)
         if status != "done":
             return search
-        published = work.result(Published)
-        return search.but(model=published.model, notes=[*search.notes, *published.notes])
+        published = work.result(PublicationResult)
+        return search.replace(model=published.model, notes=[*search.notes, *published.notes])
 
     def cancel(self, id: str) -> Search:
         work = self.work(id)
@@ -62,8 +61,8 @@ class Searches:
                 Work(folder).cancel()
         return self.get(id)
 
-    def order(self, id: str) -> Order:
-        return Order.read(self.work(id).folder / ORDER)
+    def spec(self, id: str) -> SearchSpec:
+        return SearchSpec.read(self.work(id).folder / SEARCH_SPEC)
 
     def work(self, id: str) -> Work:
         folder = self.workspace.searches / id
@@ -74,8 +73,8 @@ class Searches:
     def _ids(self) -> list[str]:
         return sorted(folder.name for folder in self.workspace.searches.glob("[0-9]*"))
 
-    def _store(self, order: Order) -> Search:
-        now, request = datetime.now(UTC), order.request
+    def _store(self, spec: SearchSpec) -> Search:
+        now, request = datetime.now(UTC), spec.request
         search = Search(
             id=f"{now:%Y%m%d-%H%M%S}-{now.microsecond:05x}{uuid.uuid4().hex[:3]}",
             dataset=request.dataset,
@@ -85,6 +84,6 @@ class Searches:
             seconds_left=request.budget_s,
         )
         with staged(self.workspace.searches / search.id) as draft:
-            order.write(draft / ORDER)
-            search.write(draft / PROGRESS)
+            spec.write(draft / SEARCH_SPEC)
+            search.write(draft / SEARCH_PROGRESS)
         return search

@@ -1,12 +1,12 @@
 """The `segwright` command. Each command imports what it needs when it runs."""
 
 import sys
+import warnings
 from importlib import import_module
 
 import typer
 
-from segwright_shared.errors import InputError, SegwrightError
-from segwright_shared.failures import describe, is_disk_full
+from segwright_shared.errors import InputError, SegwrightError, error_message, is_disk_full
 
 app = typer.Typer(
     help="Search for, train and serve segmentation networks for medical images.",
@@ -20,9 +20,10 @@ for module in ("segment", "evaluate", "data", "training", "models", "services"):
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", module="pydicom")  # They quote names and dates.
     try:
         app(prog_name="segwright")
     except (SegwrightError, OSError, MemoryError) as error:
         plain = isinstance(error, OSError) and not is_disk_full(error)
-        print(f"Error: {error if plain else describe(error)}", file=sys.stderr)
+        print(f"Error: {error if plain else error_message(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

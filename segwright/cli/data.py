@@ -10,7 +10,7 @@ from segwright.cli.segment import SeriesOption
 from segwright_shared.errors import InputError
 
 if TYPE_CHECKING:
-    from segwright_shared.datasets import Dataset
+    from segwright_shared.datasets.registry import Dataset
 
 app = typer.Typer()
 datasets = typer.Typer(help="Register labelled scans.", no_args_is_help=True)
@@ -20,7 +20,7 @@ app.add_typer(datasets, name="dataset")
 @datasets.command()
 def add(name: str, path: Path, json: JsonFlag = False) -> None:
     """Check and copy a dataset: ACDC, WMH challenge, Decathlon, nnU-Net, or DICOM with SEGs."""
-    from segwright.training import add_dataset
+    from segwright.api.training import add_dataset
 
     dataset = add_dataset(name, path)
     show_json(dataset) if json else _show([dataset])
@@ -29,21 +29,21 @@ def add(name: str, path: Path, json: JsonFlag = False) -> None:
 @datasets.command("list")
 def list_datasets(json: JsonFlag = False) -> None:
     """List the registered datasets."""
-    from segwright_shared.datasets import Datasets
-    from segwright_shared.workspace import Workspace
+    from segwright_shared.datasets.registry import DatasetRegistry
+    from segwright_shared.workspace.paths import Workspace
 
-    found = Datasets(Workspace.from_settings()).all()
+    found = DatasetRegistry(Workspace.from_settings()).all()
     show_json(found) if json else _show(found)
 
 
 @datasets.command()
 def pack(name: str, out: Path) -> None:
     """Write a dataset as one small .npz of 8-bit images, for `dataset add` on another machine."""
-    from segwright_shared.datasets import Datasets
-    from segwright_shared.datasets.pack import pack_dataset
-    from segwright_shared.workspace import Workspace
+    from segwright_shared.datasets.layouts.packed import pack_dataset
+    from segwright_shared.datasets.registry import DatasetRegistry
+    from segwright_shared.workspace.paths import Workspace
 
-    pack_dataset(Datasets(Workspace.from_settings()), name, out)
+    pack_dataset(DatasetRegistry(Workspace.from_settings()), name, out)
 
 
 @app.command()
@@ -54,9 +54,9 @@ def convert(
     json: JsonFlag = False,
 ) -> None:
     """Write a scan as NIfTI, as Segwright reads it. A cine becomes 4D."""
-    from segwright_shared.card import Channel
-    from segwright_shared.inputs import Input, read_images
-    from segwright_shared.nifti import write_nifti
+    from segwright_shared.channels import Channel
+    from segwright_shared.io.inputs import Input, read_images
+    from segwright_shared.io.nifti import write_nifti
 
     if not out.name.lower().endswith((".nii", ".nii.gz")):
         raise InputError(f"{out} must end in .nii.gz or .nii.")

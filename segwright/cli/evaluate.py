@@ -21,7 +21,7 @@ def evaluate(
     json: JsonFlag = False,
 ) -> None:
     """Score masks against their references, by Dice and HD95."""
-    from segwright import evaluation
+    from segwright.api import evaluation
 
     report = evaluation.evaluate(prediction, reference, lesions)
     if unscored := report["without_reference"]:

@@ -7,8 +7,8 @@ import typer
 from segwright.cli.printing import JsonFlag, show_json, show_table
 
 if TYPE_CHECKING:
-    from segwright_shared.card import Estimate, ModelCard
-    from segwright_shared.models import Models
+    from segwright_shared.models.card import Estimate, ModelCard
+    from segwright_shared.models.registry import ModelRegistry
 
 app = typer.Typer()
 models = typer.Typer()
@@ -25,7 +25,7 @@ def default(context: typer.Context, json: JsonFlag = False) -> None:
 @models.command("list")
 def list_models(json: JsonFlag = False) -> None:
     """List each model at its current version."""
-    cards, faults = _models().survey()
+    cards, faults = _models().current_cards()
     for fault in faults.values():
         typer.echo(fault, err=True)
     if json:
@@ -92,8 +92,8 @@ def _interval(estimate: "Estimate | None", digits: int) -> str:
     return f"{estimate.mean:.{digits}f} ({estimate.low:.{digits}f} to {estimate.high:.{digits}f})"
 
 
-def _models() -> "Models":
-    from segwright_shared.models import Models
-    from segwright_shared.workspace import Workspace
+def _models() -> "ModelRegistry":
+    from segwright_shared.models.registry import ModelRegistry
+    from segwright_shared.workspace.paths import Workspace
 
-    return Models(Workspace.from_settings())
+    return ModelRegistry(Workspace.from_settings())

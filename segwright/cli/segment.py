@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from segwright.cli.printing import JsonFlag, show_json, show_table
+from segwright_inference.outputs.formats import FORMATS
 from segwright_shared.errors import InputError
 
 app = typer.Typer()
@@ -30,9 +31,7 @@ def segment(
     out: Annotated[Path, typer.Option(help="The folder for the results.")],
     formats: Annotated[
         str,
-        typer.Option(
-            "--format", help="Any of nifti,seg,seg-all-phases,sr,capture,png,probabilities."
-        ),
+        typer.Option("--format", help=f"Any of {','.join(FORMATS)}."),
     ] = "nifti",
     crf: Annotated[bool | None, typer.Option(help="Override the model's choice.")] = None,
     series: SeriesOption = None,
@@ -77,9 +76,10 @@ def _run_each(
     run: Callable[[list[str], Path], dict[str, Any]], inputs: list[str], out: Path
 ) -> tuple[dict[str, Any], list[str]]:
     """The results by name, and the refusals. One bad study does not stop the others."""
-    names = [
-        re.sub(r"(?i)(?<=.)\.(nii|nii\.gz|zip|dcm)$", "", Path(i).resolve().name) for i in inputs
-    ]
+    from segwright_shared.io.readers import image_stem
+
+    stems = (image_stem(path.name) or path.name for path in (Path(i).resolve() for i in inputs))
+    names = [re.sub(r"(?i)(?<=.)\.(zip|dcm)$", "", stem) for stem in stems]
     if len({name.lower() for name in names}) < len(names):
         raise InputError("Two inputs have the same name, so their results would share a folder.")
     results, refusals = {}, []
@@ -92,11 +92,18 @@ def _run_each(
 
 
 def _show(result: dict[str, Any], folder: Path) -> None:
-    measured = result.get("cardiac") or {
-        f"{name}_ml": ml for name, ml in (result["volumes_ml"] or {}).items()
+    """A cine's volumes by phase are shown only where nothing else was measured."""
+    rows = {
+        f"{name}_ml": ml
+        for name, ml in result["volumes_ml"].items()
+        if not (isinstance(ml, list) and result["measurements"])
     }
-    measured = measured | {f"lesion_{k}": v for k, v in (result.get("lesions") or {}).items()}
-    rows = [(k, round(v, 1) if isinstance(v, float) else v) for k, v in measured.items()]
+    rows |= {each["name"]: each["value"] for each in result["measurements"]}
+    rows |= {f"{phase['name']}_phase": phase["number"] for phase in result["key_phases"]}
     show_table(
-        (result["model"], str(folder)), [r for r in rows if not isinstance(r[1], str | dict)]
+        (result["model"], str(folder)),
+        [
+            (name, round(value, 1) if isinstance(value, float) else value)
+            for name, value in rows.items()
+        ],
     )

@@ -8,7 +8,7 @@ import typer
 from segwright.cli.printing import JsonFlag, show_json, show_table
 
 if TYPE_CHECKING:
-    from segwright_gateway.tokens import Tokens
+    from segwright_gateway.tokens import TokenStore
 
 app = typer.Typer()
 tokens = typer.Typer()
@@ -32,7 +32,7 @@ def serve(
     link: Annotated[bool, typer.Option(help="Print a link that holds the first token.")] = True,
 ) -> None:
     """Serve the API and the console; without a broker, run jobs and searches too."""
-    from segwright import services
+    from segwright.processes import services
 
     with services.serving(host, port) as server:
         typer.echo(f"Serving on {server.url}", err=True)
@@ -46,7 +46,8 @@ def worker(
     queue: Annotated[Queue | None, typer.Option(help="Take from this queue only.")] = None,
 ) -> None:
     """Run trainings, one at a time on each GPU, and jobs."""
-    from segwright import processes, services
+    from segwright.processes import services
+    from segwright.processes import supervisor as processes
 
     with processes.running(services.workers(queue)):
         services.wait_for_signal()
@@ -55,7 +56,8 @@ def worker(
 @app.command()
 def searcher() -> None:
     """Run the searches that are queued. A second searcher stands by."""
-    from segwright import processes, services
+    from segwright.processes import services
+    from segwright.processes import supervisor as processes
 
     with processes.running([processes.Child(["searcher"])]):
         services.wait_for_signal()
@@ -64,9 +66,9 @@ def searcher() -> None:
 @app.command()
 def doctor(json: JsonFlag = False) -> None:
     """Check the disk, broker, runtime, GPU and models, and say what to fix."""
-    from segwright.doctor import examine
+    from segwright.doctor import diagnose
 
-    checks = examine()
+    checks = diagnose()
     if json:
         show_json([check.model_dump() for check in checks])
     else:
@@ -102,8 +104,8 @@ def revoke(name: str) -> None:
     _tokens().revoke(name)
 
 
-def _tokens() -> "Tokens":
-    from segwright_gateway.tokens import Tokens
-    from segwright_shared.workspace import Workspace
+def _tokens() -> "TokenStore":
+    from segwright_gateway.tokens import TokenStore
+    from segwright_shared.workspace.paths import Workspace
 
-    return Tokens(Workspace.from_settings())
+    return TokenStore(Workspace.from_settings())

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from segwright.cli.printing import JsonFlag, show_json, show_table
+from segwright_shared.models.families import DEFAULT_FAMILY, FamilyName
 
 if TYPE_CHECKING:
-    from segwright_searcher.store import Searches
-    from segwright_shared.searches import Search
+    from segwright_searcher.progress import Search
+    from segwright_searcher.store import SearchStore
 
 app = typer.Typer()
 searches = typer.Typer(help="List searches and trainings; report on or cancel one.")
@@ -27,9 +28,7 @@ def search_or_train(
     budget: Annotated[
         str | None, typer.Option(help="Wall time of the whole command.  [default: 30m]")
     ] = None,
-    network: Annotated[
-        Literal["dense", "mdgru"] | None, typer.Option(help="[default: dense]")
-    ] = None,
+    network: Annotated[FamilyName | None, typer.Option(help=f"[default: {DEFAULT_FAMILY}]")] = None,
     preset: Annotated[
         Literal["default", "paper"], typer.Option(help="Our recipe, or the paper's.")
     ] = "default",
@@ -45,16 +44,16 @@ def search_or_train(
     ] = None,
     json: JsonFlag = False,
 ) -> None:
-    from segwright.training import search
-    from segwright_shared.models import Models
+    from segwright.api.training import search, train
+    from segwright_shared.models.registry import ModelRegistry
+    from segwright_shared.workspace.paths import SEARCH_REPORT
 
     with _progress_bar() as watch:
-        done = search(
+        done = (search if context.info_name == "search" else train)(
             dataset,
             name,
             config=config,
             watch=watch,
-            search=context.info_name == "search",
             budget=budget,
             network=network,
             preset=preset,
@@ -64,7 +63,7 @@ def search_or_train(
             refit=refit,
             max_latency=max_latency,
         )
-    scores = Models(_searches().workspace).get(done.model or name).card.scores
+    scores = ModelRegistry(_searches().workspace).get(done.model or name).card.scores
     if json:
         return show_json(done.model_dump() | {"scores": scores})
     dice, when = scores.dice, " before the refit" if scores.source else ""
@@ -74,7 +73,7 @@ def search_or_train(
     )
     print(*done.notes, sep="\n", end="\n" if done.notes else "")
     if done.iterations:
-        print(f"Report: {_write_report(done, _searches().work(done.id).folder / 'report.html')}")
+        print(f"Report: {_write_report(done, _searches().work(done.id).folder / SEARCH_REPORT)}")
     return None
 
 
@@ -106,16 +105,16 @@ def cancel(id: str) -> None:
     print(_searches().cancel(id).status)
 
 
-def _searches() -> "Searches":
-    from segwright_searcher.store import Searches
-    from segwright_shared.workspace import Workspace
+def _searches() -> "SearchStore":
+    from segwright_searcher.store import SearchStore
+    from segwright_shared.workspace.paths import Workspace
 
-    return Searches(Workspace.from_settings())
+    return SearchStore(Workspace.from_settings())
 
 
 def _write_report(search: "Search", path: Path) -> Path:
     from segwright_gateway.console.report import search_report
-    from segwright_shared.records import staged
+    from segwright_shared.atomic import staged
 
     with staged(path) as draft:
         draft.write_text(search_report(search), encoding="utf-8")

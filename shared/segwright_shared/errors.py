@@ -1,5 +1,7 @@
 """Errors whose message is written for the user."""
 
+import errno
+
 
 class SegwrightError(Exception):
     """Something failed, and the message says what. The command exits with 1."""
@@ -23,3 +25,18 @@ class UnavailableError(SegwrightError):
 
 class CancelledError(SegwrightError):
     """The work was cancelled while it ran."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def error_message(error: BaseException) -> str:
+    """Only our own messages are repeated: a library's can quote a patient's details."""
+    if isinstance(error, SegwrightError):
+        return str(error)
+    if is_disk_full(error):
+        return "The disk is full. Free some space, and try again."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory."
+    return f"An unexpected {type(error).__name__} occurred. The service's log says where."

@@ -2,11 +2,16 @@
 
 import json
 import logging
+import re
 import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from typing import cast
 
-from segwright_shared.failures import describe
+from segwright_shared.errors import error_message
 from segwright_shared.settings import Settings
 
 current_id: ContextVar[str | None] = ContextVar("current_id", default=None)
@@ -29,9 +34,30 @@ class JsonFormatter(logging.Formatter):
         }
         if record.exc_info and (error := record.exc_info[1]):
             frames = traceback.extract_tb(error.__traceback__)
-            line["error"] = describe(error)
+            line["error"] = error_message(error)
             line["frames"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
         return json.dumps(line, default=str)
+
+
+@contextmanager
+def quiet_pydicom() -> Iterator[None]:
+    """Hide pydicom's complaints, which quote names and dates, and leave the host's settings alone.
+
+    `warnings.catch_warnings` is not safe in threads, so each call adds and removes its own filter.
+    """
+    ignore = ("ignore", None, Warning, re.compile("pydicom"), 0)
+    filters, logger, drop = (
+        cast(list, warnings.filters),
+        logging.getLogger("pydicom"),
+        lambda _: False,
+    )
+    filters.insert(0, ignore)
+    logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        logger.removeFilter(drop)
+        filters.remove(ignore)
 
 
 def log_as_json() -> None:

@@ -1,42 +1,50 @@
-"""Stored records, and writes that appear whole or not at all."""
+"""Validated, immutable values, and those of them that are stored as JSON."""
 
-import os
-import shutil
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from segwright_shared.atomic import staged
 from segwright_shared.errors import SegwrightError
+from segwright_shared.migrations import FORMAT_VERSION, migrated
 
-FORMAT_VERSION = 1
+FROM_STORAGE = {"stored": True}
+"""The validation context of `StoredRecord.read`."""
 
 
-class Model(BaseModel):
+class FrozenRecord(BaseModel):
     """An immutable value that refuses fields it does not know."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    def but(self, **changes: object) -> Self:
-        """A copy with some fields changed."""
-        return self.model_copy(update=changes)
+    def replace(self, **changes: object) -> Self:
+        """A copy with some fields changed, validated as a new record is."""
+        return self.model_validate(dict(self) | changes)
 
 
-class Record(Model):
+class StoredRecord(FrozenRecord):
     """A value kept in the workspace as one JSON file."""
 
     format: int = Field(default=FORMAT_VERSION, le=FORMAT_VERSION)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _in_current_format(cls, fields: Any) -> Any:
+        """Computed fields are written for other programs to read, and are computed anew here."""
+        if not isinstance(fields, dict):
+            return fields
+        own = {key: value for key, value in fields.items() if key not in cls.model_computed_fields}
+        return migrated(cls.__name__, own)
+
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            return cls.model_validate_json(path.read_bytes())
+            return cls.model_validate_json(path.read_bytes(), context=FROM_STORAGE)
         except ValidationError as error:
+            faults = validation_message(error)
             raise SegwrightError(
-                f"{path} is damaged, or was written by a newer Segwright: {explain(error)}"
+                f"{path} is damaged, or was written by a newer Segwright: {faults}"
             ) from None
 
     def write(self, path: Path) -> None:
@@ -44,35 +52,7 @@ class Record(Model):
             draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
 
 
-def explain(error: ValidationError) -> str:
+def validation_message(error: ValidationError) -> str:
     """Every fault of a validation, on one line."""
     faults = ((".".join(map(str, fault["loc"])), fault["msg"]) for fault in error.errors())
     return "; ".join(f"{field}: {text}" if field else text for field, text in faults)
-
-
-@contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Yield a hidden sibling of `path` to make a file or folder at; then sync and rename it.
-
-    A file replaces its predecessor. A folder never does: the rename raises `OSError`.
-    """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}")
-    try:
-        yield draft
-        for written in (*draft.rglob("*"), draft):
-            sync(written)
-        draft.replace(path)
-        sync(path.parent)
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from segwright_gateway.console.report import search_report
-from segwright_shared.papers import MD_GRU
-from segwright_shared.searches import Iteration, Search, TrialSummary
+from segwright_searcher.planning.mdgru import MD_GRU
+from segwright_searcher.progress import Iteration, Search, TrialSummary
 from tests.support.training import add_phantoms
 
 HAS_COLOUR = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height)
@@ -14,7 +14,7 @@ HAS_COLOUR = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.widt
 
 def test_the_report_needs_no_server_and_keeps_text_as_text(visitor, tmp_path):
     note = "</script><script>alert(1)</script> é"
-    found = MD_GRU.but(layers=(MD_GRU.layers[0].but(kernel=3), *MD_GRU.layers[1:]))
+    found = MD_GRU.replace(layers=(MD_GRU.layers[0].replace(kernel=3), *MD_GRU.layers[1:]))
     search = Search(
         id="1",
         dataset="<i>heads</i>",

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from segwright_shared.metrics import dice
+from segwright_shared.metrics.masks import dice
 from tests.support.browser import as_file, beating_heart, coloured, screen, shown_job, upload
 from tests.support.http import TOKEN, dicom_slices
 from tests.support.models import publish_threshold_model

@@ -1,7 +1,7 @@
 import pytest
 
 from segwright_gateway.app import create_app
-from segwright_gateway.tokens import Tokens
+from segwright_gateway.tokens import TokenStore
 from tests.support.models import publish_threshold_model
 
 
@@ -16,7 +16,7 @@ def app(workspace):
 def sign_in(app, workspace):
     def client_for(name, scope):
         client = app.test_client()
-        secret = Tokens(workspace).create(name, scope)
+        secret = TokenStore(workspace).create(name, scope)
         client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {secret}"
         return client
 

@@ -5,7 +5,7 @@ import stat
 import pytest
 
 from segwright_gateway.app import create_app
-from segwright_gateway.tokens import Tokens
+from segwright_gateway.tokens import TokenStore
 from segwright_shared.errors import InputError
 from tests.support.http import nifti_bytes
 
@@ -48,24 +48,24 @@ def test_a_segment_token_sees_only_its_own_jobs(sign_in, client):
 
 
 def test_a_token_works_as_a_basic_password_until_it_is_revoked(app, workspace):
-    secret = Tokens(workspace).create("pacs", "segment")
+    secret = TokenStore(workspace).create("pacs", "segment")
     client = app.test_client()
     assert client.get("/v1/whoami", auth=("anyone", secret)).json["name"] == "pacs"
-    Tokens(workspace).revoke("pacs")
+    TokenStore(workspace).revoke("pacs")
     assert client.get("/v1/whoami", auth=("anyone", secret)).status_code == 401
 
 
 def test_secrets_are_not_stored(app, workspace):
-    secret = Tokens(workspace).create("pacs", "segment")
+    secret = TokenStore(workspace).create("pacs", "segment")
     app.test_client().post("/v1/models/bright/segment", auth=("", secret), data=nifti_bytes())
     files = [path for path in workspace.root.rglob("*") if path.is_file()]
     assert not [path for path in files if secret.encode() in path.read_bytes()]
 
 
 def test_the_first_token_is_made_once_and_stays_revoked(workspace):
-    tokens = Tokens(workspace)
+    tokens = TokenStore(workspace)
     first = tokens.first()
-    assert first == Tokens(workspace).first()
+    assert first == TokenStore(workspace).first()
     assert tokens.find(first).scope == "manage"
     assert stat.S_IMODE(tokens.first_file.stat().st_mode) == 0o600
     tokens.revoke("first")
@@ -74,7 +74,7 @@ def test_the_first_token_is_made_once_and_stays_revoked(workspace):
 
 def test_the_environments_token_is_the_first(workspace, monkeypatch):
     monkeypatch.setenv("SEGWRIGHT_TOKEN", "chosen")
-    assert Tokens(workspace).first() == "chosen"
+    assert TokenStore(workspace).first() == "chosen"
     assert create_app(workspace).test_client().get("/v1/jobs", auth=("", "chosen")).json == []
     assert not (workspace.root / "token").exists()
 
@@ -82,7 +82,7 @@ def test_the_environments_token_is_the_first(workspace, monkeypatch):
 @pytest.mark.parametrize("name", ["../x", "a b", "", "first", "owner"])
 def test_a_tokens_name_is_safe_and_its_own(client, workspace, name):
     with pytest.raises(InputError):
-        Tokens(workspace).create(name, "segment")
+        TokenStore(workspace).create(name, "segment")
 
 
 def test_the_audit_log_says_who_used_which_version(sign_in, workspace):

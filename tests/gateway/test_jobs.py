@@ -5,11 +5,11 @@ import time
 import numpy as np
 import pytest
 
-from segwright_gateway.jobs import Jobs
-from segwright_gateway.keeper import LEFTOVER_LIFE_S, Keeper
-from segwright_gateway.order import Order
-from segwright_gateway.tasks import segment
-from segwright_shared.queue import JOBS, TRAINING, broker
+from segwright_gateway.jobs.monitor import LEFTOVER_LIFE_S, JobMonitor
+from segwright_gateway.jobs.request import SegmentationRequest
+from segwright_gateway.jobs.store import JobStore
+from segwright_gateway.jobs.tasks import segment
+from segwright_shared.queue.broker import JOBS, TRAINING, broker
 from tests.support.http import nifti_bytes, voxels
 from tests.support.models import publish_threshold_model
 
@@ -91,7 +91,7 @@ def test_a_full_queue_is_refused_with_a_time_to_come_back(client, post, monkeypa
 def test_the_same_id_makes_one_job(app, workspace):
     (files := workspace.root / "files").mkdir()
     (files / "scan").write_bytes(SCAN)
-    jobs, order = Jobs(workspace), Order(model="bright")
+    jobs, order = JobStore(workspace), SegmentationRequest(model="bright")
     first, second = (jobs.create(files, order, owner, "pacs", "study") for owner in "ab")
     assert first == second == jobs.all()[0]
     assert stat.S_IMODE(workspace.jobs.stat().st_mode) == 0o700
@@ -105,14 +105,14 @@ def test_ended_jobs_and_leftovers_are_deleted_in_time(app, client, post, workspa
     (written_after_delete := workspace.jobs / "deleted" / "output").mkdir(parents=True)
     outcome = workspace.root / old.removeprefix("/v1/") / "outcome.json"
     os.utime(outcome, (time.time() - 73 * 3600,) * 2)
-    Keeper(workspace, app.extensions["metrics"]).tick()
+    JobMonitor(workspace, app.extensions["metrics"]).tick()
     assert [client.get(job).status_code for job in (old, recent, waiting)] == [404, 200, 200]
     assert not leftover.exists()
     assert not written_after_delete.exists()
 
 
 def test_metrics_count_stages_queues_and_failures(app, client, post, workspace):
-    keeper = Keeper(workspace, app.extensions["metrics"])
+    keeper = JobMonitor(workspace, app.extensions["metrics"])
     run(post()), run(post(b"hello")), post()
     client.post("/v1/models/Doe/segment", data=SCAN)
     keeper.tick(), keeper.tick()

@@ -8,13 +8,13 @@ import yaml
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 from pynetdicom.sop_class import Verification
 
-from segwright_gateway.jobs import Jobs
+from segwright_gateway.jobs.store import JobStore
 from segwright_gateway.pacs.dispatch import dispatch_quiet_studies
 from segwright_gateway.pacs.inbox import Inbox
 from segwright_gateway.pacs.outbox import Outbox
 from segwright_gateway.pacs.service import Connection
 from segwright_gateway.pacs.settings import PacsSettings
-from segwright_shared.attempts import Work
+from segwright_shared.queue.work import Work
 from tests.support import dicom
 from tests.support.http import RELATED, related
 from tests.support.programs import free_port
@@ -60,7 +60,7 @@ def settle(workspace, archive):
             "port": archive.server.server_address[1],
         }
         settings = PacsSettings(quiet_s=quiet_s, rules=rules, archives={"archive": address})
-        jobs = Jobs(workspace)
+        jobs = JobStore(workspace)
         dispatch_quiet_studies(workspace, settings)
         for work in jobs.unfinished():
             work.perform(lambda work=work: jobs.run(work.folder.name))
@@ -114,7 +114,7 @@ def test_neither_a_repeat_nor_our_own_results_give_more(client, settle, archive,
     stow(client, dicom.series(dicom.voxels(9, 7, 1), 2))
     assert len(settle()) == 2
     for each in settle():
-        Jobs(workspace).delete(each.id)
+        JobStore(workspace).delete(each.id)
     Inbox(workspace).expire(0)
     assert not list(Inbox(workspace).root.iterdir())
     stow(client, images)
@@ -161,7 +161,7 @@ def test_a_refused_delivery_is_tried_again_later(client, settle, archive, worksp
     (delivery,) = Outbox(workspace).waiting()
     assert delivery.tries == 1 and delivery.due > 0
     archive.status = 0
-    delivery.but(due=0).write(next(Outbox(workspace).root.iterdir()))
+    delivery.replace(due=0).write(next(Outbox(workspace).root.iterdir()))
     settle()
     assert archive.modalities == ["SEG", "SR"] and not Outbox(workspace).waiting()
 
@@ -180,10 +180,10 @@ def test_studies_wait_while_the_queue_is_full(client, workspace, monkeypatch):
     stow(client, scan() + scan(StudyInstanceUID="1.2.3"))
     settings = PacsSettings(quiet_s=1e-6, rules=[{"model": "bright"}])
     dispatch_quiet_studies(workspace, settings)
-    (folder,) = Jobs(workspace).folders()
+    (folder,) = JobStore(workspace).folders()
     Work(folder).cancel()
     dispatch_quiet_studies(workspace, settings)
-    assert len(Jobs(workspace).folders()) == 2
+    assert len(JobStore(workspace).folders()) == 2
 
 
 def test_only_listed_callers_reach_the_listener(app, settle, workspace):

@@ -4,7 +4,7 @@ import re
 import pytest
 
 import segwright
-from segwright.phantoms import write_phantoms
+from segwright.demo.phantoms import write_phantoms
 
 REQUEST = {"dataset": "phantoms", "name": "ring", "budget": "30m"}
 

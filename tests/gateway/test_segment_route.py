@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import segwright
-from segwright_gateway import multipart as parser
-from segwright_shared.models import Models
+from segwright_gateway.http import multipart as parser
+from segwright_shared.models.registry import ModelRegistry
 from tests.support.dicom import zipped
 from tests.support.http import (
     FORM,
@@ -167,7 +167,7 @@ def test_a_new_version_and_a_rollback_need_no_restart(client, workspace, expecte
     assert (listing["current"], listing["pictures"]) == (1, {"1": 0, "2": 1})
     assert client.get("/v1/models/bright:2/cases/0.png").data == b"picture"
     assert client.post("/v1/models/bright/promote", json={"version": 3}).status_code == 404
-    assert Models(workspace).current("bright") == 1
+    assert ModelRegistry(workspace).current("bright") == 1
 
 
 @given(

@@ -8,17 +8,20 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from segwright_inference.pipeline import segment_study
-from segwright_inference.runtime import load_network
+from segwright_inference.runtimes.loading import load_runner
 from segwright_inference.stopwatch import Stopwatch
-from segwright_shared.inputs import read_volume
-from segwright_shared.metrics import dice
-from segwright_shared.models import BUNDLED, Models
-from segwright_shared.volume import Study
+from segwright_shared.io.inputs import read_volume
+from segwright_shared.io.study import Study
+from segwright_shared.metrics.masks import dice
+from segwright_shared.models.registry import BUNDLED, ModelRegistry
 from tests.support import dicom
 
 
 def test_it_is_small_and_carries_its_terms_but_no_pictures(workspace):
-    card, files = Models(workspace).get("cardiac").card, list((BUNDLED / "cardiac").rglob("*.*"))
+    card, files = (
+        ModelRegistry(workspace).get("cardiac").card,
+        list((BUNDLED / "cardiac").rglob("*.*")),
+    )
     assert [(label.value, label.name) for label in card.method.labels] == [
         (1, "right_ventricle"),
         (2, "myocardium"),
@@ -43,10 +46,13 @@ def test_it_is_small_and_carries_its_terms_but_no_pictures(workspace):
 )
 @pytest.mark.parametrize("phase", [19, 6], ids=["end-diastole", "end-systole"])
 def test_it_finds_the_experts_left_ventricle(workspace, data, view, phase):
-    model, cine = Models(workspace).get("cardiac"), read_volume(data / "dicom/cine/dicom.zip")
+    model, cine = (
+        ModelRegistry(workspace).get("cardiac"),
+        read_volume(data / "dicom/cine/dicom.zip"),
+    )
     truth = experts_cavity(data / "dicom/cine", cine, phase)
     image = replace(cine, data=view(cine.phases[phase].astype(np.float32)))
-    mask, _ = segment_study(Study([image]), model.card.method, load_network(model), Stopwatch())
+    mask, _ = segment_study(Study([image]), model.card.method, load_runner(model), Stopwatch())
     assert dice(mask.data == 3, view(truth) > 0.5) > 0.88
 
 

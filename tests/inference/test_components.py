@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from segwright_inference.components import filter_components
+from segwright_inference.postprocessing.components import filter_components
 
 
 @pytest.mark.parametrize(

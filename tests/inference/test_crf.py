@@ -5,9 +5,9 @@ import pytest
 from scipy import special
 from scipy.spatial import distance
 
-from segwright_inference.crf import refine
-from segwright_shared.card import Crf
+from segwright_inference.postprocessing.crf import refine
 from segwright_shared.errors import InputError
+from segwright_shared.models.inference_config import Crf
 from tests.support.dense_crf import heart, pydensecrf, uncertain
 
 

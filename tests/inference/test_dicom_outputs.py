@@ -10,10 +10,10 @@ import pytest
 import SimpleITK
 from scipy.spatial.transform import Rotation
 
-from segwright_inference.outputs import write_outputs
 from segwright_inference.outputs.phases import key_phases
-from segwright_shared.card import Channel
-from segwright_shared.dicom.stack import LPS_TO_RAS
+from segwright_inference.outputs.writing import write_outputs
+from segwright_shared.channels import Channel
+from segwright_shared.io.dicom.stack import LPS_TO_RAS
 from tests.support import dicom
 from tests.support.hearts import heart, heart_images, segmented
 from tests.support.programs import program
@@ -22,12 +22,12 @@ EVERYTHING = ("seg", "sr", "capture")
 ANY = Channel(name="image")
 
 
-def assert_valid(folder, but=()):
-    """`but` are values that came from the source, and must be quoted as they are."""
+def assert_valid(folder, replace=()):
+    """`replace` are values that came from the source, and must be quoted as they are."""
     for path in [*folder.glob("s*.dcm"), *folder.glob("capture-00[12].dcm")]:
         report = subprocess.run([program("dciodvfy"), path], capture_output=True, text=True).stderr
         errors = [line for line in report.splitlines() if line.startswith("Error")]
-        ours = [line for line in errors if not any(f"<{value}>" in line for value in but)]
+        ours = [line for line in errors if not any(f"<{value}>" in line for value in replace)]
         summary = ["Error - Dicom dataset contains invalid data values for Value Representations"]
         assert report and ours == (summary if ours != errors else []), path.name
 
@@ -128,7 +128,7 @@ def test_absent_labels_are_still_described(tmp_path, present):
     mask, out = np.zeros((9, 7, 5), np.uint8), tmp_path / "out"
     mask[2, 3, list(present)] = present
     folder = dicom.save(dicom.series(dicom.voxels()), tmp_path / "in")
-    segmentation = segmented(folder, mask, ("a", "b", "wmh"), ANY, counts_lesions=True)
+    segmentation = segmented(folder, mask, ("a", "b", "wmh"), ANY, kind="lesions")
     write_outputs(segmentation, out, EVERYTHING)
     seg = highdicom.seg.segread(out / "seg.dcm")
     assert [segment.SegmentLabel for segment in seg.SegmentSequence] == ["a", "b", "wmh"]
@@ -181,6 +181,6 @@ def test_the_real_cines_only_errors_are_its_own_malformed_uids(data, tmp_path):
     )
     result = write_outputs(segmentation, tmp_path / "out", EVERYTHING)
     frames = segmentation.mask.source.stack.frames
-    assert_valid(tmp_path / "out", but=[frame.instance.uid for frame in frames])
+    assert_valid(tmp_path / "out", replace=[frame.instance.uid for frame in frames])
     for phase in key_phases(segmentation, result):
         assert_dcmqi_reads(tmp_path / f"out/seg{phase.suffix}.dcm", segmentation.mask, phase.number)

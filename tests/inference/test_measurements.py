@@ -4,12 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from segwright_inference.measurements import describe
-from segwright_inference.result import Segmentation
-from segwright_shared.nifti import read_nifti
-from segwright_shared.volume import Study, Volume
+from segwright_inference.measuring import measure
+from segwright_inference.segmentation import Segmentation
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.readers import read_image
+from segwright_shared.io.study import Study
 from tests.support.hearts import LABELS, SPACING_MM, heart
-from tests.support.models import card_for, threshold_method
+from tests.support.models import card_for, threshold_config
 
 VOXEL_ML = 0.09
 
@@ -17,7 +18,7 @@ VOXEL_ML = 0.09
 def measured(mask, labels=LABELS, image=None, **method):
     mask = mask if isinstance(mask, Volume) else Volume(mask, np.diag([*SPACING_MM, 1.0]))
     study = Study([mask if image is None else replace(mask, data=image)])
-    return describe(Segmentation(card_for("test", threshold_method(labels, **method)), study, mask))
+    return measure(Segmentation(card_for("test", threshold_config(labels, **method)), study, mask))
 
 
 def codes(result):
@@ -111,17 +112,17 @@ def test_two_phases_give_a_number_with_a_warning():
 
 def test_no_experts_mask_in_acdc_is_doubted(data):
     paths = sorted(data.glob("acdc/*/*_gt.nii.gz"))
-    assert paths and not [path.name for path in paths if measured(read_nifti(path)).warnings]
+    assert paths and not [path.name for path in paths if measured(read_image(path)).warnings]
 
 
 def test_lesions_that_touch_at_a_corner_are_one():
     mask = np.zeros((9, 9, 4), np.uint8)
     mask[1, 1, 1] = mask[2, 2, 2] = mask[6, 6, 0] = 1
-    record = json.loads(measured(mask, ["lesion"], counts_lesions=True).model_dump_json())
+    record = json.loads(measured(mask, ["lesion"], kind="lesions").model_dump_json())
     assert record["lesions"] == {"count": 2, "volume_ml": 0.27}
     assert record["volumes_ml"] == {"lesion": 0.27} and "cardiac" not in record
 
 
 def test_an_empty_mask_is_never_quiet():
-    result = measured(np.zeros((4, 4, 4), np.uint8), ["lesion"], counts_lesions=True)
+    result = measured(np.zeros((4, 4, 4), np.uint8), ["lesion"], kind="lesions")
     assert codes(result) == ["empty_mask"] and result.lesions.count == 0

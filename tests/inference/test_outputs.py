@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from segwright_inference.outputs import check_formats, write_outputs
-from segwright_inference.outputs.drawing import colour, draw_slice
+from segwright_inference.outputs.formats import check_formats
+from segwright_inference.outputs.pictures.drawing import colour, draw_slice
+from segwright_inference.outputs.writing import write_outputs
 from segwright_inference.result import Result
-from segwright_shared.card import Label
 from segwright_shared.errors import InputError
-from segwright_shared.inputs import read_volume
-from segwright_shared.nifti import write_nifti
-from segwright_shared.volume import Volume
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.inputs import read_volume
+from segwright_shared.io.nifti import write_nifti
+from segwright_shared.labels import Label
 from tests.support import dicom
 from tests.support.hearts import SPACING_MM, heart, segmented
 

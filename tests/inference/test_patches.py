@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from segwright_inference import tiling
-from segwright_inference.patches import predict
-from segwright_shared.card import Patching
+from segwright_inference.prediction import tiling
+from segwright_inference.prediction.patches import predict
 from segwright_shared.errors import SegwrightError
+from segwright_shared.models.inference_config import Patching
 
 ANY = (1, 1, 1)
 PAPER = Patching(window=(1, 1, 1), overlap=(0, 0, 0), paper_rule=True)

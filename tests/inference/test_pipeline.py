@@ -5,20 +5,22 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from segwright.phantoms import phantom
+from segwright.demo.phantoms import phantom
 from segwright_inference.pipeline import segment_study
 from segwright_inference.stopwatch import Stopwatch
-from segwright_shared.card import Label, Refinement
 from segwright_shared.errors import TooLargeError
-from segwright_shared.metrics import dice
-from segwright_shared.orientation import Orientation
-from segwright_shared.volume import Study, Volume
-from tests.support.models import threshold_method
+from segwright_shared.geometry.orientation import Orientation
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.study import Study
+from segwright_shared.labels import Label
+from segwright_shared.metrics.masks import dice
+from segwright_shared.models.inference_config import Postprocessing
+from tests.support.models import threshold_config
 
 ORDERS = list(
     itertools.product(itertools.permutations(range(3)), itertools.product((1, -1), repeat=3))
 )
-BOXED = threshold_method(refinement=Refinement(components="largest", box_margin_mm=4))
+BOXED = threshold_config(refinement=Postprocessing(components="largest", box_margin_mm=4))
 
 
 def bright(image):
@@ -36,7 +38,7 @@ def segment(image, method, network=bright, **options):
 
 
 def with_spacing(method, spacing_mm):
-    return method.but(preprocessing=method.preprocessing.but(spacing_mm=spacing_mm))
+    return method.replace(preprocessing=method.preprocessing.replace(spacing_mm=spacing_mm))
 
 
 def stored_as(volume, axes, signs):
@@ -58,7 +60,7 @@ def test_all_48_axis_orders_give_one_mask(degrees):
     turn = np.eye(4)
     turn[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
     image = Volume(image.data[:, 3:], turn @ image.affine)
-    method = with_spacing(threshold_method(), (None, 3, 3))
+    method = with_spacing(threshold_config(), (None, 3, 3))
     expected, _ = segment(image, method, lopsided)
     assert 0 < expected.data.mean() < 1
     for order in ORDERS:
@@ -70,8 +72,8 @@ def test_an_oblique_stack_is_cut_along_its_acquired_slices():
     affine = np.eye(4)
     affine[:3, :3] = Rotation.from_euler("y", 70, degrees=True).as_matrix() * [1.5, 1.5, 10]
     stack = Volume(np.zeros((20, 20, 5)), affine)
-    assert Orientation.of(stack, thick_slices=True).axes[0] == 2
-    assert Orientation.of(stack, thick_slices=False).axes[0] == 0
+    assert Orientation.of(stack.affine, thick_slices=True).axes[0] == 2
+    assert Orientation.of(stack.affine, thick_slices=False).axes[0] == 0
 
 
 @pytest.mark.parametrize("spacing_mm", [(None, 0.7, 0.7), (None, 1.1, 2.1), (2, 1.5, 1.5)])
@@ -80,7 +82,7 @@ def test_resampling_puts_the_mask_back_where_it_was(spacing_mm):
     truth = image.data > 5
     halfway = (5.5 - image.data.mean()) / image.data.std()
     mask, _ = segment(
-        image, with_spacing(threshold_method(), spacing_mm), lambda x: bright(x + 1 - halfway)
+        image, with_spacing(threshold_config(), spacing_mm), lambda x: bright(x + 1 - halfway)
     )
     assert dice(mask.data > 0, truth) > 0.98
     assert np.allclose(np.argwhere(mask.data).mean(0), np.argwhere(truth).mean(0), atol=0.1)
@@ -95,7 +97,7 @@ def test_the_users_label_values_come_back_and_an_ignored_label_never_wins():
 
     image = blob()
     mask, probabilities = segment(
-        image, threshold_method().but(labels=labels), network, probabilities=True
+        image, threshold_config().replace(labels=labels), network, probabilities=True
     )
     assert np.array_equal(mask.data, 255 * (image.data > 5))
     assert np.array_equal(probabilities.argmax(axis=-1), image.data > 5)
@@ -131,12 +133,12 @@ def test_a_structure_that_the_search_for_the_box_misses_is_still_found():
 def test_an_image_too_large_once_resampled_is_refused():
     image = Volume(blob().data, np.diag([1500, 1500, 8000, 1]))
     with pytest.raises(TooLargeError):
-        segment(image, with_spacing(threshold_method(), (1, 1, 1)))
+        segment(image, with_spacing(threshold_config(), (1, 1, 1)))
 
 
 def test_a_wide_doubtful_patch_does_not_displace_a_confident_organ():
     image = blob()
     organ = image.data > 5
     image.data[60:90, 10:40, 1:6] = 3.5
-    assert (segment(image, threshold_method())[0].data > 0).sum() > 3 * organ.sum()
+    assert (segment(image, threshold_config())[0].data > 0).sum() > 3 * organ.sum()
     assert np.array_equal(segment(image, BOXED)[0].data, organ)

@@ -9,13 +9,13 @@ from pydicom.uid import generate_uid
 
 import segwright
 from segwright_shared.errors import InputError
-from segwright_shared.inputs import read_volume
-from segwright_shared.nifti import write_nifti
+from segwright_shared.io.inputs import read_volume
+from segwright_shared.io.nifti import write_nifti
 from tests.support import dicom
 
 pytestmark = pytest.mark.slow
 
-EXPERTS_EF_PERCENT = 21.8
+EXPERTS_EF_PERCENT, EXPERTS_EDV_ML = 21.8, 229.7
 
 
 def cardiac(path):
@@ -41,7 +41,8 @@ def long_axis_cines(images):
 
 def test_the_ejection_fraction_is_near_the_experts_however_the_study_is_stored(data, tmp_path):
     result = cardiac(data / "dicom/cine")
-    assert result.cardiac.lv_ef_percent == pytest.approx(EXPERTS_EF_PERCENT, abs=5)
+    assert result.cardiac.lv_ef_percent == pytest.approx(EXPERTS_EF_PERCENT, abs=1)
+    assert result.cardiac.lv_edv_ml == pytest.approx(EXPERTS_EDV_ML, rel=0.03)
     assert not result.is_implausible
     images = dicom.unzipped(data / "dicom/cine/dicom.zip")
     for image in images:
@@ -69,14 +70,14 @@ def test_a_brain_or_a_ct_is_refused_as_dicom_and_flagged_as_nifti(data, tmp_path
 def test_the_brain_goes_through_an_mdgru_to_a_seg_on_the_flair(data, workspace, tmp_path):
     import torch
 
-    from segwright_trainer.mdgru import MdGruNetwork
-    from segwright_trainer.mdgru_onnx import mdgru_graph
-    from tests.support.models import publish_graph, threshold_method
+    from segwright_trainer.networks.mdgru.network import MdGruNetwork
+    from segwright_trainer.networks.mdgru.onnx_graph import mdgru_graph
+    from tests.support.models import publish_graph, threshold_config
     from tests.support.plain_mdgru import architecture
 
     torch.manual_seed(0)
     tiny = architecture([2], [], kernel=3)
-    method = threshold_method(["wmh"], ["FLAIR", "T1"], architecture=tiny, counts_lesions=True)
+    method = threshold_config(["wmh"], ["FLAIR", "T1"], architecture=tiny, kind="lesions")
     publish_graph(workspace, "lesions", method, mdgru_graph(MdGruNetwork(tiny, 2, 2)))
     done = segwright.segment(data / "dicom/brain", model="lesions", out=tmp_path, formats=["sr"])
     flair = dicom.unzipped(data / "dicom/brain/flair_dicom.zip")[0]

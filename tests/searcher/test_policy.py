@@ -3,11 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from segwright_searcher.credit import Evidence
-from segwright_searcher.policy import gradient_step, perturbations, with_failures_lowest
-from segwright_searcher.spaces import paper_space, space_around
-from segwright_shared.papers import HAND_DESIGNED, MD_GRU
-from segwright_shared.planning import starting_network
+from segwright_searcher.planning.dense import HAND_DESIGNED, DensePlanner, starting_network
+from segwright_searcher.planning.mdgru import MD_GRU
+from segwright_searcher.strategies.policy import gradient_step, perturbations, with_failures_lowest
+from segwright_searcher.strategies.surrogate import DiceSurrogate
 
 SIX = np.array([[-1], [-1], [0], [0], [1], [1]])
 
@@ -71,7 +70,7 @@ def test_credit_shrinks_what_is_free_to_shrink_and_keeps_what_matters():
         np.random.default_rng(0),
         np.full(8, 8),
         np.full(8, 4),
-        Evidence(),
+        DiceSurrogate(),
     )
     for _ in range(6):
         steps = perturbations(policy, sizes, 9, rng)
@@ -85,7 +84,7 @@ def test_credit_shrinks_what_is_free_to_shrink_and_keeps_what_matters():
 
 
 def test_the_paper_has_76_dimensions():
-    space = paper_space()
+    space = DensePlanner().paper_space(HAND_DESIGNED)
     assert len(space.sizes) == 76
     assert dict(zip(*np.unique(space.sizes, return_counts=True), strict=True)) == {
         12: 24,
@@ -107,5 +106,5 @@ def test_the_paper_has_76_dimensions():
     "start", [starting_network(2, 5), starting_network(3, 3), MD_GRU, HAND_DESIGNED]
 )
 def test_a_space_holds_its_starting_network(start):
-    space, policy = space_around(start)
+    space, policy = DensePlanner().space(start)
     assert space.architecture(policy) == start

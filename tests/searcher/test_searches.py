@@ -7,12 +7,13 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from segwright_searcher.service import conduct
-from segwright_searcher.store import Searches
-from segwright_shared.attempts import Work
+from segwright_searcher.request import SearchRequest, seconds
+from segwright_searcher.service import run_search
+from segwright_searcher.store import SearchStore
 from segwright_shared.errors import InputError, SegwrightError
-from segwright_shared.options import SearchRequest, seconds
-from segwright_shared.trainings import REQUEST, Publication, Published, Trial, TrialResult
+from segwright_shared.queue.work import Work
+from segwright_shared.training.tasks import Publication, PublicationResult, Trial, TrialResult
+from segwright_shared.workspace.paths import TRIAL_REQUEST
 from tests.support.models import publish_threshold_model
 from tests.support.programs import eventually
 from tests.support.training import add_phantoms
@@ -21,7 +22,7 @@ from tests.support.training import add_phantoms
 @pytest.fixture
 def searches(workspace, tmp_path):
     add_phantoms(workspace, tmp_path)
-    return Searches(workspace)
+    return SearchStore(workspace)
 
 
 def submit(searches, search=None, **options):
@@ -37,10 +38,10 @@ def worker(searches, id, dice):
 
     def answer(folder):
         if folder.name == "final":
-            answered["final"] = Publication.read(folder / REQUEST)
+            answered["final"] = Publication.read(folder / TRIAL_REQUEST)
             publish_threshold_model(searches.workspace, "found")
-            return Published(model="found:1")
-        trial = answered[folder.name] = Trial.read(folder / REQUEST)
+            return PublicationResult(model="found:1")
+        trial = answered[folder.name] = Trial.read(folder / TRIAL_REQUEST)
         steps = trial.plan.recipe.steps or 100
         return TrialResult(
             dice=dice(folder.name, trial.plan),
@@ -68,7 +69,7 @@ def worker(searches, id, dice):
 
 def run(searches, id, dice):
     with worker(searches, id, dice) as answered:
-        conduct(searches, id)
+        run_search(searches, id)
     return searches.get(id), answered
 
 
@@ -77,17 +78,17 @@ def test_width_that_buys_no_accuracy_is_given_up(searches):
     search, requests = run(searches, id, lambda name, plan: 0.9)
     assert (search.status, search.model, search.iterations_done) == ("done", "found:1", 3)
     assert search.trials_done == len(requests) - 1
-    assert requests["final"].plan.gmac < 0.3 * searches.order(id).plan.gmac
-    assert requests["final"].parent.endswith("002-policy/weights.safetensors")
+    assert requests["final"].plan.gmac < 0.3 * searches.spec(id).plan.gmac
+    assert requests["final"].initial_weights.endswith("002-policy/weights.safetensors")
     second = [trial for name, trial in requests.items() if name.startswith("001-0")]
-    assert len({(t.seed, t.parent, t.plan.recipe) for t in second}) == 1
-    assert second[0].parent.endswith("000-policy/weights.safetensors")
+    assert len({(t.seed, t.initial_weights, t.plan.recipe) for t in second}) == 1
+    assert second[0].initial_weights.endswith("000-policy/weights.safetensors")
 
 
 def test_a_search_that_does_not_beat_its_start_publishes_the_start(searches):
     id = submit(searches)
     search, requests = run(searches, id, lambda name, plan: 0.99 if "control" in name else 0.9)
-    assert (requests["final"].plan, search.iterations_done) == (searches.order(id).plan, 2)
+    assert (requests["final"].plan, search.iterations_done) == (searches.spec(id).plan, 2)
     assert "did not beat its starting network" in search.notes[0]
 
 
@@ -96,14 +97,14 @@ def test_no_saving_is_worth_a_real_loss(searches):
         return 0.894 if name == "002-policy" else 0.9
 
     _, requests = run(searches, submit(searches), dice)
-    assert requests["final"].parent.endswith("001-policy/weights.safetensors")
+    assert requests["final"].initial_weights.endswith("001-policy/weights.safetensors")
 
 
 def test_waiting_for_a_busy_worker_does_not_spend_the_budget(searches, monkeypatch):
     monkeypatch.setattr("segwright_searcher.run.WORKER_START_S", 0.01)
-    monkeypatch.setattr("segwright_searcher.run.TEND_EVERY_S", 0.01)
+    monkeypatch.setattr("segwright_searcher.run.REQUEUE_EVERY_S", 0.01)
     id = submit(searches, budget="10m")
-    thread = threading.Thread(target=conduct, args=(searches, id))
+    thread = threading.Thread(target=run_search, args=(searches, id))
     thread.start()
     eventually(lambda: "waiting for a worker" in searches.get(id).stage)
     time.sleep(0.5)
@@ -116,10 +117,10 @@ def test_waiting_for_a_busy_worker_does_not_spend_the_budget(searches, monkeypat
 
 
 def test_a_latency_limit_narrows_only_as_far_as_it_must(searches):
-    start = searches.order(submit(searches)).plan.gmac
+    start = searches.spec(submit(searches)).plan.gmac
     id = submit(searches, {"iterations": 5}, max_latency=0.6 * start)
     _, requests = run(searches, id, lambda name, plan: 0.9 + 0.01 * np.log2(plan.gmac / start))
-    assert 0.25 * start < requests["final"].plan.gmac <= 0.6 * start
+    assert 0.5 * start < requests["final"].plan.gmac <= 0.6 * start
 
 
 def test_a_failed_trial_fails_alone_with_the_lowest_reward(searches):
@@ -150,17 +151,17 @@ def test_an_interrupted_search_resumes_to_the_same_end(searches, monkeypatch, pr
 
     settings = {"perturbations": 6}
     expected, _ = run(searches, submit(searches, settings, preset=preset), dice)
-    id, tend = submit(searches, settings, preset=preset), Work.tend
+    id, ensure_queued = submit(searches, settings, preset=preset), Work.ensure_queued
 
     def interrupted(work, task):
         if work.folder.name == "001-003":
             raise KeyboardInterrupt
-        tend(work, task)
+        ensure_queued(work, task)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Work, "tend", interrupted)
+        patch.setattr(Work, "ensure_queued", interrupted)
         run(searches, id, dice)
-    assert searches.interrupted(searches.order(id).request).id == id
+    assert searches.interrupted(searches.spec(id).request).id == id
     resumed, repeated = run(searches, id, dice)
     assert not any(name.startswith("000") for name in repeated)
     assert (resumed.winner, resumed.trials) == (expected.winner, expected.trials)
@@ -170,11 +171,15 @@ def test_an_interrupted_search_resumes_to_the_same_end(searches, monkeypatch, pr
 def test_the_paper_preset_trains_42_trials_from_scratch_as_the_paper_does(searches):
     id = submit(searches, {"iterations": 1}, preset="paper")
     search, requests = run(searches, id, lambda name, plan: 0.5)
-    final, epoch = requests.pop("final"), searches.order(id).steps_per_epoch
+    final, epoch = requests.pop("final"), searches.spec(id).steps_per_epoch
     assert len(requests) == search.trials_done == 42
     for trial in requests.values():
         recipe = trial.plan.recipe
-        assert (trial.parent, trial.validations, trial.validation_steps) == (None, 5, epoch)
+        assert (trial.initial_weights, trial.validations, trial.validation_steps) == (
+            None,
+            5,
+            epoch,
+        )
         assert (recipe.optimizer, recipe.learning_rate, recipe.steps) == ("adam", 1e-4, 50 * epoch)
         assert (recipe.dice_loss, recipe.augmentation.share) == (False, 0)
     assert final.plan.method.architecture == search.start  # Every group tied, so it stayed.
@@ -183,7 +188,7 @@ def test_the_paper_preset_trains_42_trials_from_scratch_as_the_paper_does(search
 
 def test_cancelling_ends_the_search_and_its_trials(searches):
     id = submit(searches)
-    thread = threading.Thread(target=conduct, args=(searches, id))
+    thread = threading.Thread(target=run_search, args=(searches, id))
     thread.start()
     start = Work(searches.work(id).folder / "trials" / "start")
     while not start.folder.exists():

@@ -6,9 +6,10 @@ import sys
 import numpy as np
 import pytest
 
-from segwright.phantoms import phantom, write_phantoms
-from segwright_searcher.store import Searches
-from segwright_shared.nifti import read_nifti, write_nifti
+from segwright.demo.phantoms import phantom, write_phantoms
+from segwright_searcher.store import SearchStore
+from segwright_shared.io.nifti import write_nifti
+from segwright_shared.io.readers import read_image
 from tests.support.models import publish_threshold_model
 from tests.support.programs import eventually
 
@@ -32,7 +33,7 @@ def scan(workspace, tmp_path):
 def test_segment_writes_a_mask_and_its_volume_without_heavy_imports(scan, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     done = segwright("segment", scan, "--model", "bright", "--out", tmp_path / "out", "--json")
-    result, mask = json.loads(done.stdout), read_nifti(tmp_path / "out" / "mask.nii.gz")
+    result, mask = json.loads(done.stdout), read_image(tmp_path / "out" / "mask.nii.gz")
     assert result == json.loads((tmp_path / "out" / "result.json").read_text())
     assert result["volumes_ml"]["bright"] == pytest.approx(
         np.count_nonzero(mask.data) * 0.032, abs=0.1
@@ -70,7 +71,7 @@ def test_refusals_exit_with_2_and_write_nothing(scan, tmp_path, monkeypatch, wor
 
 def test_convert_gives_a_cine_four_axes(data, tmp_path):
     segwright("convert", data / "dicom" / "cine" / "dicom.zip", tmp_path / "cine.nii.gz")
-    assert read_nifti(tmp_path / "cine.nii.gz").data.shape == (256, 256, 10, 20)
+    assert read_image(tmp_path / "cine.nii.gz").data.shape == (256, 256, 10, 20)
 
 
 @pytest.mark.slow
@@ -82,7 +83,7 @@ def test_a_killed_search_resumes_when_its_command_is_run_again(workspace, tmp_pa
     words = ["search", "phantoms", "--name", "ring", "--budget", "45s", "--network", network]
     words += ["--config", str(config), "--json"]
     with subprocess.Popen([*COMMAND, *words]) as first:
-        eventually(lambda: any(search.trials_done for search in Searches(workspace).all()))
+        eventually(lambda: any(search.trials_done for search in SearchStore(workspace).all()))
         first.send_signal(signal.SIGKILL)
     done = json.loads(segwright(*words).stdout)
     (listed,) = json.loads(segwright("searches", "--json").stdout)

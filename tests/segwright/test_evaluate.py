@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from segwright.evaluation import evaluate
+from segwright.api.evaluation import evaluate
 from segwright_shared.errors import InputError
 
 AFFINE = np.diag([1.0, 1.0, 4.0, 1.0])

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from segwright.phantoms import write_phantoms
-from segwright_searcher.orders import order_for
-from segwright_shared.models import Models
-from segwright_shared.options import SearchRequest
+from segwright.demo.phantoms import write_phantoms
+from segwright_searcher.request import SearchRequest
+from segwright_searcher.spec import spec_for
+from segwright_shared.models.registry import ModelRegistry
 from tests.support.programs import ROOT
 from tests.support.training import add_phantoms
 
@@ -57,7 +57,7 @@ def test_the_readmes_first_example_gives_an_ejection_fraction(data, tmp_path):
 def test_the_tutorials_config_is_taken(workspace, tmp_path):
     add_phantoms(workspace, tmp_path, patients=2)
     (config,) = map(yaml.safe_load, blocks("docs/tutorial.md", "yaml"))
-    recipe = order_for(
+    recipe = spec_for(
         SearchRequest(dataset="phantoms", name="x", config=config), workspace
     ).plan.recipe
     assert (recipe.learning_rate, any(recipe.augmentation.mirror)) == (0.003, False)
@@ -73,4 +73,4 @@ def test_the_tutorial_runs(workspace, tmp_path):
         run(command, tmp_path)
     (script,) = blocks("docs/tutorial.md", "python")
     assert "(64, 64, 6)" in run(script, tmp_path, "python")
-    assert Models(workspace).versions("liver") == [1, 2, 3]
+    assert ModelRegistry(workspace).versions("liver") == [1, 2, 3]

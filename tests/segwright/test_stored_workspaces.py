@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 import segwright
-from segwright_gateway.jobs import Jobs
+from segwright_gateway.jobs.store import JobStore
 from segwright_gateway.pacs.inbox import Inbox
 from segwright_gateway.pacs.outbox import Outbox
-from segwright_gateway.tokens import Tokens
-from segwright_searcher.store import Searches
-from segwright_shared.attempts import Work
-from segwright_shared.datasets import Datasets
-from segwright_shared.models import Models
-from segwright_shared.nifti import read_nifti
-from segwright_shared.records import FORMAT_VERSION
+from segwright_gateway.tokens import TokenStore
+from segwright_searcher.store import SearchStore
+from segwright_shared.datasets.registry import DatasetRegistry
+from segwright_shared.io.readers import read_image
+from segwright_shared.migrations import FORMAT_VERSION
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.queue.work import Work
 from tests.support.training import phantom_cases
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -29,17 +29,19 @@ def stored(request, workspace):
 
 
 def test_every_record_opens(stored):
-    datasets = Datasets(stored)
+    datasets = DatasetRegistry(stored)
     dataset = datasets.get("phantoms")
     study, mask = datasets.read_case(dataset, dataset.cases[0])
     ((images, expected),) = phantom_cases(1)
     assert np.array_equal(study.channels[0].data, images[0].data)
     assert np.array_equal(mask.data, expected.data)
-    waiting, done = Searches(stored).all()
+    waiting, done = SearchStore(stored).all()
     assert (waiting.status, done.model, len(done.trials)) == ("queued", "ring:1", 3)
-    assert Models(stored).get("ring").card.training.search == done.id
-    assert [job.status for job in Jobs(stored).all()] == ["queued", "done"]
-    assert [(token.name, token.scope) for token in Tokens(stored).all()] == [("pacs", "segment")]
+    assert ModelRegistry(stored).get("ring").card.training.search == done.id
+    assert [job.status for job in JobStore(stored).all()] == ["queued", "done"]
+    assert [(token.name, token.scope) for token in TokenStore(stored).all()] == [
+        ("pacs", "segment")
+    ]
     assert [delivery.archive for delivery in Outbox(stored).waiting()] == ["main"]
     (received,) = Inbox(stored).quiet(0)
     with Inbox(stored).taking(received) as arrival:
@@ -47,16 +49,16 @@ def test_every_record_opens(stored):
 
 
 def test_a_queued_job_gives_the_mask_that_its_model_gave_then(stored):
-    jobs = Jobs(stored)
+    jobs = JobStore(stored)
     Work(jobs.folder("queued")).perform(lambda: jobs.run("queued"))
-    then, now = (read_nifti(jobs.file(id, "mask.nii.gz")).data for id in ("done", "queued"))
+    then, now = (read_image(jobs.file(id, "mask.nii.gz")).data for id in ("done", "queued"))
     assert set(np.unique(then)) == {0, 1, 2, 3}
     assert np.array_equal(then, now)
 
 
 @pytest.mark.slow
 def test_a_queued_training_ends_from_the_stored_weights(stored):
-    waiting = Searches(stored).all()[0]
+    waiting = SearchStore(stored).all()[0]
     done = segwright.train("phantoms", "tuned", base="ring", budget=5)
     assert done.id == waiting.id
-    assert Models(stored).get("tuned").card.scores.dice.mean > 0.7
+    assert ModelRegistry(stored).get("tuned").card.scores.dice.mean > 0.7

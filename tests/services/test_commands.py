@@ -6,10 +6,10 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from segwright import processes
 from segwright.cli import app
-from segwright_gateway.tokens import Tokens
-from segwright_inference.runtime import cpu_threads
+from segwright.processes import supervisor as processes
+from segwright_gateway.tokens import TokenStore
+from segwright_inference.runtimes.resources import cpu_threads
 from segwright_shared.errors import InputError
 from tests.support.models import publish_threshold_model
 from tests.support.programs import free_port
@@ -34,10 +34,10 @@ def test_models_are_listed_shown_and_rolled_back(workspace):
 
 def test_tokens_are_created_listed_and_revoked(workspace):
     secret = run("tokens", "create", "pacs").strip()
-    assert Tokens(workspace).find(secret).scope == "segment"
+    assert TokenStore(workspace).find(secret).scope == "segment"
     assert json.loads(run("tokens", "--json")) == [{"name": "pacs", "scope": "segment"}]
     run("tokens", "revoke", "pacs")
-    assert Tokens(workspace).find(secret) is None
+    assert TokenStore(workspace).find(secret) is None
 
 
 def test_the_doctor_says_what_to_fix(workspace, monkeypatch):

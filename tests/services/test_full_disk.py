@@ -9,11 +9,11 @@ from contextlib import suppress
 import pytest
 
 from segwright_gateway.app import create_app
-from segwright_gateway.tasks import segment
-from segwright_gateway.tokens import Tokens
-from segwright_shared.failures import is_disk_full
-from segwright_shared.models import Models
-from segwright_shared.workspace import Workspace
+from segwright_gateway.jobs.tasks import segment
+from segwright_gateway.tokens import TokenStore
+from segwright_shared.errors import is_disk_full
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.workspace.paths import Workspace
 from tests.support.http import nifti_bytes
 from tests.support.models import publish_threshold_model
 from tests.support.programs import ROOT, missing, program
@@ -38,7 +38,7 @@ def leave_free(workspace, size):
 def scenario(workspace):
     publish_threshold_model(workspace)
     client = create_app(workspace).test_client()
-    client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {Tokens(workspace).first()}"
+    client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {TokenStore(workspace).first()}"
     scan = nifti_bytes(size=128)
     job = client.post("/v1/models/bright/jobs?format=probabilities", data=scan).headers["Location"]
 
@@ -67,7 +67,7 @@ def scenario(workspace):
     client.post(f"{job}/retry")
     segment.run(job.removeprefix("/v1/"))
     assert client.get(job).json["status"] == "done"
-    assert Models(workspace).current("bright") == 1
+    assert ModelRegistry(workspace).current("bright") == 1
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import pytest
 import requests
 
-from segwright_shared.workspace import Workspace
+from segwright_shared.workspace.paths import Workspace
 from tests.support.http import dicom_slices
 from tests.support.models import publish_threshold_model
 from tests.support.orthanc import isolated

@@ -6,8 +6,8 @@ import time
 import pytest
 import redis
 
-from segwright_shared.attempts import MAX_ATTEMPTS
-from segwright_shared.queue import LISTING_LIFE_S, TRAINING, broker
+from segwright_shared.queue.broker import LISTING_LIFE_S, TRAINING, broker
+from segwright_shared.queue.work import MAX_ATTEMPTS
 from tests.support.chores import TASK, Done, chore, runs, worker
 from tests.support.programs import eventually, free_port, program
 
@@ -43,12 +43,12 @@ def any_broker(request):
 
 
 def tend_until(works, condition):
-    def tend():
+    def ensure_queued():
         for work in works:
-            work.tend(TASK)
+            work.ensure_queued(TASK)
         return condition()
 
-    eventually(tend)
+    eventually(ensure_queued)
 
 
 def finish(*works):
@@ -90,7 +90,7 @@ def test_work_outlives_redis_being_down_and_coming_back_empty(workspace, server)
         tend_until([first, lost], lambda: runs(first))
         server.kill()
         time.sleep(LISTING_LIFE_S)
-        late.tend(TASK)
+        late.ensure_queued(TASK)
         server.start()
         for work in (first, lost, late):
             (work.folder / "go").touch()

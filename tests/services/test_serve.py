@@ -16,8 +16,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import segwright
-from segwright.phantoms import write_phantoms
-from segwright_shared.workspace import Workspace
+from segwright.demo.phantoms import write_phantoms
+from segwright_shared.workspace.paths import Workspace
 from tests.support.damage import damage_run
 from tests.support.dicom import zipped
 from tests.support.http import TOKEN, dicom_slices, nifti_bytes, serve, voxels

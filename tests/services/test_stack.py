@@ -6,9 +6,9 @@ import redis
 import yaml
 
 import segwright
-from segwright.phantoms import phantom
-from segwright_shared.metrics import dice
-from segwright_shared.workspace import Workspace
+from segwright.demo.phantoms import phantom
+from segwright_shared.metrics.masks import dice
+from segwright_shared.workspace.paths import Workspace
 from tests.support.dicom import zipped
 from tests.support.http import RELATED, dicom_slices, nifti_bytes, related, voxels
 from tests.support.kills import SEARCH, KillRun, start_everything

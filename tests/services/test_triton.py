@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from tritonclient.grpc import InferenceServerClient
 
-from segwright_inference import triton, triton_memory
-from segwright_inference.runtime import load_network, onnx_network
+from segwright_inference.runtimes import triton, triton_memory
+from segwright_inference.runtimes.loading import load_runner
+from segwright_inference.runtimes.onnx_runtime import onnx_runner
 from segwright_shared.errors import SegwrightError, UnavailableError
-from segwright_shared.models import ONNX, Models
-from segwright_shared.workspace import Workspace
-from tests.support.models import card_for, publish_threshold_model, threshold_method
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.workspace.paths import ONNX, Workspace
+from tests.support.models import card_for, publish_threshold_model, threshold_config
 from tests.support.plain_mdgru import architecture
 from tests.support.stack import Stack
 
@@ -36,7 +37,7 @@ def stack(running, monkeypatch):
 def agrees(model, seed=0):
     rng = np.random.default_rng(seed)
     image = rng.standard_normal((1, *rng.integers(1, 60, 3)), np.float32)[:, ::-1]
-    return np.array_equal(load_network(model)(image), onnx_network(model.onnx)(image))
+    return np.array_equal(load_runner(model)(image), onnx_runner(model.onnx)(image))
 
 
 def regions(stack):
@@ -70,17 +71,17 @@ def test_an_mdgru_with_an_fp16_twin_is_served_and_a_twin_that_differs_is_dropped
 ):
     import torch
 
-    from segwright_trainer import export
-    from segwright_trainer.mdgru import MdGruNetwork
+    from segwright_trainer.networks.mdgru.network import MdGruNetwork
+    from segwright_trainer.publishing import export
 
     torch.manual_seed(0)
-    method = threshold_method(["wmh"], ["FLAIR"], architecture=architecture([2], [], kernel=3))
+    method = threshold_config(["wmh"], ["FLAIR"], architecture=architecture([2], [], kernel=3))
     network, files = MdGruNetwork(method.architecture, 1, 2), tmp_path / "files"
     export.export(network, method, files / ONNX)
     export.export_half(network, method, files / ONNX, "9.0")
     monkeypatch.setattr(export, "GPU_TOLERANCE", 0)
     export.export_half(network, method, files / ONNX, "8.0")
-    model = Models(Workspace(stack.home)).publish(card_for("twins", method), files)
+    model = ModelRegistry(Workspace(stack.home)).publish(card_for("twins", method), files)
     assert agrees(model)
     config = InferenceServerClient(stack.triton_url).get_model_config("twins.v1").config
     assert config.cc_model_filenames == {"9.0": "fp16-9.0.onnx"}

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from segwright_shared import attempts
-from segwright_shared.attempts import MAX_ATTEMPTS, Attempt, Work
 from segwright_shared.errors import CancelledError, InputError, SegwrightError
-from segwright_shared.records import Record
+from segwright_shared.queue import work as attempts
+from segwright_shared.queue.work import MAX_ATTEMPTS, Attempt, Work
+from segwright_shared.records import StoredRecord
 
 
-class Answer(Record):
+class Answer(StoredRecord):
     value: int
 
 
@@ -95,7 +95,7 @@ def test_reopened_work_has_all_its_tries_again(work):
         work.reopen()
 
 
-@pytest.mark.parametrize(("silent_s", "state"), [(1, "running"), (attempts.SILENCE_S + 1, "done")])
+@pytest.mark.parametrize(("silent_s", "state"), [(1, "running"), (attempts.HEARTBEAT_TIMEOUT_S + 1, "done")])
 def test_another_machine_keeps_its_claim_while_its_heart_beats(work, silent_s, state):
     claimed_elsewhere(work, silent_s)
     work.perform(lambda: Answer(value=1))

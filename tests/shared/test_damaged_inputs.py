@@ -14,10 +14,10 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from segwright_inference.outputs import write_outputs
-from segwright_shared.card import Channel
+from segwright_inference.outputs.writing import write_outputs
+from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError
-from segwright_shared.inputs import Input, read_study, read_volume
+from segwright_shared.io.inputs import Input, read_study, read_volume
 from tests.support import dicom
 from tests.support.hearts import segmented
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from segwright_shared import planning
-from segwright_shared.datasets import Datasets
-from segwright_shared.datasets.pack import pack_dataset
-from segwright_shared.datasets.patients import split
+from segwright_searcher.planning.dense import DensePlanner
+from segwright_shared.datasets.layouts.packed import pack_dataset
 from segwright_shared.datasets.register import add_dataset
+from segwright_shared.datasets.registry import DatasetRegistry
+from segwright_shared.datasets.splits import split
 from segwright_shared.errors import InputError
-from segwright_shared.nifti import write_nifti
-from segwright_shared.volume import Volume
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.nifti import write_nifti
 from tests.support.training import default_plan, phantom_cases, write_dataset
 
 LABELS = {"crescent": 1, "wall": 2, "cavity": 3}
@@ -20,7 +20,7 @@ LABELS = {"crescent": 1, "wall": 2, "cavity": 3}
 
 @pytest.fixture
 def datasets(workspace):
-    return Datasets(workspace)
+    return DatasetRegistry(workspace)
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_the_decathlon_layout_pairs_patients_and_gets_3d_kernels(datasets, data)
     dataset = add_dataset(datasets, "hippocampus", data / "hippocampus")
     patients = {case.id: case.patient for case in dataset.cases}
     assert patients["hippocampus_003"] == patients["hippocampus_004"] != patients["hippocampus_001"]
-    assert planning.dense_method(dataset).architecture.dimensions == 3
+    assert DensePlanner().config(dataset).architecture.dimensions == 3
 
 
 def test_the_wmh_layout_ignores_label_2(datasets, data):

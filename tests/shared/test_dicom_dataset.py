@@ -11,10 +11,10 @@ import SimpleITK
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
-from segwright_inference.outputs import write_outputs
-from segwright_shared.datasets import Datasets
-from segwright_shared.datasets.layouts import find_source
+from segwright_inference.outputs.writing import write_outputs
+from segwright_shared.datasets.layouts.table import find_raw_dataset
 from segwright_shared.datasets.register import add_dataset
+from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import InputError
 from tests.support import dicom
 from tests.support.hearts import LABELS, heart, heart_images, segmented
@@ -46,7 +46,7 @@ def drawn(images, mask=MASK, names=("Core", "Rim"), kind="BINARY", **more):
 
 
 def masks(folder):
-    return [case.read()[1].data for case in find_source(folder).cases]
+    return [case.read()[1].data for case in find_raw_dataset(folder).cases]
 
 
 @pytest.mark.slow
@@ -66,7 +66,7 @@ def test_our_segs_of_a_cine_become_a_case_for_each_phase(workspace, tmp_path):
     shutil.rmtree(folder)
     command = [sys.executable, "-m", "segwright", "dataset", "add", "hearts", tmp_path / "studies"]
     subprocess.run(command, check=True)
-    datasets = Datasets(workspace)
+    datasets = DatasetRegistry(workspace)
     dataset = datasets.get("hearts")
     assert [channel.name for channel in dataset.channels] == ["cine"]
     assert tuple(label.name for label in dataset.labels) == LABELS
@@ -116,11 +116,11 @@ def test_a_contrast_that_every_study_has_becomes_a_channel(tmp_path):
             *scan(patient, 2, SeriesDescription="T1"),
             drawn(flair, names=["lesion", "x"]),
         ]
-    source = find_source(dicom.save(files, tmp_path / "in"))
+    source = find_raw_dataset(dicom.save(files, tmp_path / "in"))
     assert [channel.name for channel in source.channels] == [
         "FLAIR",
         "T1",
-    ] and source.counts_lesions
+    ] and source.labels[0].kind == "lesions"
     assert all(len(case.read()[0]) == 2 for case in source.cases)
 
 
@@ -133,6 +133,6 @@ def test_every_faulty_seg_is_listed_at_once(workspace, tmp_path):
     twins = [drawn(e, ContentTime="10") for _ in range(2)]
     files = [*a, *b, *d, *e, drawn(a), shifted, drawn(c), overlapping, *twins]
     with pytest.raises(InputError) as refusal:
-        add_dataset(Datasets(workspace), "bad", dicom.save(files, tmp_path / "in"))
+        add_dataset(DatasetRegistry(workspace), "bad", dicom.save(files, tmp_path / "in"))
     for cause in ("not on the grid", "not in the folder", "segments overlap", "neither is newer"):
         assert cause in str(refusal.value)

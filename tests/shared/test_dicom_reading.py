@@ -7,11 +7,10 @@ from pydicom import uid
 from pydicom.fileset import FileSet
 from scipy.ndimage import gaussian_filter
 
-from segwright_shared.card import Channel
+from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError
-from segwright_shared.grids import onto_grid
-from segwright_shared.inputs import Input, read_study, read_volume
-from segwright_shared.orientation import reordered_like
+from segwright_shared.geometry.grids import onto_grid, reordered_like
+from segwright_shared.io.inputs import Input, read_study, read_volume
 from tests.support import dicom
 
 DATA, CINE = dicom.voxels(), dicom.voxels(9, 7, 5, 4)

@@ -9,13 +9,13 @@ from pydicom.uid import DeflatedExplicitVRLittleEndian
 from scipy.spatial.transform import Rotation
 
 from segwright_shared import limits
-from segwright_shared.card import Channel
+from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError, TooLargeError
-from segwright_shared.grids import onto_grid
-from segwright_shared.inputs import Input, read_study, read_volume
-from segwright_shared.nifti import write_nifti
-from segwright_shared.registration import rigid_motion
-from segwright_shared.volume import Volume
+from segwright_shared.geometry.grids import onto_grid
+from segwright_shared.geometry.registration import rigid_motion
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.inputs import Input, read_study, read_volume
+from segwright_shared.io.nifti import write_nifti
 from tests.support import dicom
 
 ONE, BRAIN = [Channel(name="MR")], [Channel(name="FLAIR"), Channel(name="T1")]
@@ -165,7 +165,7 @@ def test_too_many_dicom_voxels_are_refused_before_any_is_read(tmp_path):
 
 
 def test_a_deflated_file_cannot_inflate_without_bound(tmp_path, monkeypatch):
-    monkeypatch.setattr("segwright_shared.dicom.header.MAX_INFLATED_BYTES", 10_000)
+    monkeypatch.setattr("segwright_shared.io.dicom.header.MAX_INFLATED_BYTES", 10_000)
     image = dicom.series(FLAIR)[0]
     image.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
     content = dicom.encoded(image)

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from segwright_shared.bounds import bounding_box
-from segwright_shared.metrics import dice, hausdorff_mm, hd95_mm
+from segwright_shared.geometry.bounds import bounding_box
+from segwright_shared.metrics.masks import dice, hausdorff_mm, hd95_mm
 
 
 def blobs(seed, shape=(9, 14, 12)):

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import onnx
 import pytest
 
-from segwright_shared import models as module
 from segwright_shared.errors import InputError, SegwrightError
-from segwright_shared.models import Models
-from segwright_shared.workspace import Workspace
+from segwright_shared.models import registry as module
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.workspace.paths import Workspace
 from tests.support.models import publish_threshold_model
 
 
@@ -29,19 +29,24 @@ def release(tmp_path, monkeypatch):
 def test_the_bundled_model_is_admitted_once_however_many_ask(workspace, release):
     release(1)
     with ThreadPoolExecutor(8) as pool:
-        found = set(pool.map(lambda _: Models(workspace).get("bright").card.reference, range(8)))
-    assert (found, Models(workspace).versions("bright")) == ({"bright:1"}, [1])
+        found = set(
+            pool.map(lambda _: ModelRegistry(workspace).get("bright").card.reference, range(8))
+        )
+    assert (found, ModelRegistry(workspace).versions("bright")) == ({"bright:1"}, [1])
 
 
 def test_an_admission_that_was_killed_is_finished_not_repeated(workspace, release):
     release(1)
-    Models(workspace).names()
+    ModelRegistry(workspace).names()
     shutil.rmtree(workspace.root / "names")
-    assert (Models(workspace).current("bright"), Models(workspace).versions("bright")) == (1, [1])
+    assert (
+        ModelRegistry(workspace).current("bright"),
+        ModelRegistry(workspace).versions("bright"),
+    ) == (1, [1])
 
 
 def test_a_new_release_takes_the_name_from_the_last_but_not_from_the_user(workspace, release):
-    models = Models(workspace)
+    models = ModelRegistry(workspace)
     release(1)
     assert models.current("bright") == 1
     release(2)
@@ -55,15 +60,15 @@ def test_publishers_at_once_get_versions_of_their_own(workspace):
     with ThreadPoolExecutor(6) as pool:
         published = list(pool.map(lambda _: publish_threshold_model(workspace), range(6)))
     assert sorted(model.card.version for model in published) == [1, 2, 3, 4, 5, 6]
-    assert all(Models(workspace).get(model.card.reference) == model for model in published)
+    assert all(ModelRegistry(workspace).get(model.card.reference) == model for model in published)
 
 
 def test_a_damaged_version_is_reported_and_cannot_be_promoted(workspace):
     publish_threshold_model(workspace)
     publish_threshold_model(workspace).onnx.unlink()
     (workspace.models / "bright.v1 copy").mkdir()
-    models = Models(workspace)
-    assert "damaged" in models.survey()[1]["bright"]
+    models = ModelRegistry(workspace)
+    assert "damaged" in models.current_cards()[1]["bright"]
     with pytest.raises(SegwrightError, match="damaged"):
         models.promote("bright", 2)
     models.promote("bright", 1)
@@ -78,8 +83,8 @@ def test_a_name_cannot_leave_the_folder(workspace, name):
 
 def test_the_triton_config_matches_the_graph(workspace):
     publish_threshold_model(workspace, labels=("a", "b"), channels=("FLAIR", "T1"))
-    for name in Models(workspace).names():
-        model = Models(workspace).get(name)
+    for name in ModelRegistry(workspace).names():
+        model = ModelRegistry(workspace).get(name)
         graph, config = onnx.load(model.onnx).graph, (model.folder / "config.pbtxt").read_text()
         assert re.findall(r'name: "(\w+)".*dims: (\[.*\])', config) == [
             (each.name, str([size.dim_value or -1 for size in each.type.tensor_type.shape.dim]))

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from segwright_shared.errors import InputError, TooLargeError
-from segwright_shared.nifti import read_nifti, write_nifti
-from segwright_shared.volume import Volume
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.nifti import write_nifti
+from segwright_shared.io.readers import read_image
 
 DATA = np.arange(6 * 5 * 4, dtype=np.int16).reshape(6, 5, 4)
 AFFINE = np.array([[0, -2, 0, 10], [1.2, 0, -6.4, -20], [1.6, 0, 4.8, 30], [0, 0, 0, 1]])
@@ -55,7 +56,7 @@ SAME_SCAN = {
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_every_form_reads_as_the_clean_file_and_its_mask_keeps_the_header(tmp_path, form, pack):
     original = SAME_SCAN[form]
-    volume = read_nifti(saved(tmp_path, pack(original.to_bytes())))
+    volume = read_image(saved(tmp_path, pack(original.to_bytes())))
     assert volume.data.dtype == np.int16 and np.array_equal(volume.data, DATA)
     assert np.allclose(volume.affine, AFFINE, atol=1e-3)
     mask = (volume.data > 50).astype(np.uint8)
@@ -67,30 +68,30 @@ def test_every_form_reads_as_the_clean_file_and_its_mask_keeps_the_header(tmp_pa
 
 
 def test_scaled_integers_are_scaled(tmp_path):
-    volume = read_nifti(saved(tmp_path, patched(scl_slope=0.5, scl_inter=-3)))
+    volume = read_image(saved(tmp_path, patched(scl_slope=0.5, scl_inter=-3)))
     assert np.array_equal(volume.data, DATA * 0.5 - 3)
 
 
 def test_slight_shear_is_kept(tmp_path):
     sheared = AFFINE.copy()
     sheared[0, 2] = 0.1
-    assert np.allclose(read_nifti(saved(tmp_path, image(affine=sheared))).affine, sheared)
+    assert np.allclose(read_image(saved(tmp_path, image(affine=sheared))).affine, sheared)
 
 
 def test_an_sform_of_unit_scale_takes_its_spacing_from_pixdim(data):
-    volume = read_nifti(data / "acdc/patient001/patient001_frame01.nii.gz")
+    volume = read_image(data / "acdc/patient001/patient001_frame01.nii.gz")
     assert np.allclose(volume.affine, np.diag([-1.5625, -1.5625, 10, 1]))
 
 
 def test_real_files_read_as_nibabel_reads_them(data):
     for path in sorted((data / "nifti").glob("*.nii*")):
-        volume, expected = read_nifti(path), nibabel.load(path)
+        volume, expected = read_image(path), nibabel.load(path)
         assert np.allclose(volume.data, expected.get_fdata(), rtol=1e-5, equal_nan=True)
         assert np.allclose(volume.affine, expected.affine)
 
 
 def test_a_header_that_no_longer_fits_is_not_written(tmp_path):
-    header = read_nifti(saved(tmp_path, image())).header
+    header = read_image(saved(tmp_path, image())).header
     write_nifti(Volume(DATA, np.diag([3.0, 3, 3, 1]), header), tmp_path / "moved.nii")
     assert nibabel.load(tmp_path / "moved.nii").header.get_zooms() == (3, 3, 3)
 
@@ -115,15 +116,15 @@ def test_a_header_that_no_longer_fits_is_not_written(tmp_path):
 )
 def test_each_fault_has_its_own_message(tmp_path, content, cause):
     with pytest.raises(InputError, match=f"scan .*{cause}"):
-        read_nifti(saved(tmp_path, content))
+        read_image(saved(tmp_path, content))
 
 
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match="absent does not exist"):
-        read_nifti(tmp_path / "absent")
+        read_image(tmp_path / "absent")
 
 
 def test_too_many_voxels_are_refused_from_the_header_alone(tmp_path):
     header = patched(dim=(3, 30000, 30000, 30000, 1, 1, 1, 1))[:352]
     with pytest.raises(TooLargeError, match="30000 x 30000 x 30000"):
-        read_nifti(saved(tmp_path, gzip.compress(header)))
+        read_image(saved(tmp_path, gzip.compress(header)))

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from segwright_shared.card import Channel
-from segwright_shared.contrasts import contrast_named
+from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError
-from segwright_shared.inputs import Input, read_study
+from segwright_shared.io.inputs import Input, read_study
+from segwright_shared.vocabulary.contrasts import contrast_named
 from tests.support import dicom
 from tests.support.dicom import LONG_AXIS, SHORT_AXIS, series, voxels
 from tests.support.hearts import CINE

@@ -14,15 +14,15 @@ from contextlib import contextmanager
 
 from celery import shared_task
 
-from segwright_shared.attempts import Work
-from segwright_shared.records import Record
-from segwright_shared.workspace import Workspace
+from segwright_shared.queue.work import Work
+from segwright_shared.records import StoredRecord
+from segwright_shared.workspace.paths import Workspace
 from tests.support.programs import ROOT
 
 TASK = "training.chore"
 
 
-class Done(Record):
+class Done(StoredRecord):
     pid: int
 
 
@@ -67,6 +67,6 @@ def _run(work):
 
 
 if __name__ == "__main__":
-    from segwright.roles import run_worker
+    from segwright.processes.roles import run_worker
 
     run_worker(Workspace.from_settings(), "training", "__main__")

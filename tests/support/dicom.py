@@ -14,7 +14,7 @@ from pydicom.uid import (
     generate_uid,
 )
 
-from segwright_inference.outputs.identity import item
+from segwright_inference.outputs.dicom.context import item
 
 AXIAL = (1, 0, 0, 0, 1, 0)
 SHORT_AXIS = (0.712221, 0.701112, -0.034395, -0.307716, 0.267798, -0.913015)

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from segwright_inference.result import Segmentation
-from segwright_shared.card import Channel
-from segwright_shared.inputs import Input, read_study
+from segwright_inference.segmentation import Segmentation
+from segwright_shared.channels import Channel
+from segwright_shared.io.inputs import Input, read_study
 from tests.support import dicom
-from tests.support.models import card_for, threshold_method
+from tests.support.models import card_for, threshold_config
 
 LABELS = ("right_ventricle", "myocardium", "left_ventricle")
 CINE = Channel(name="cine", modality="MR")
@@ -36,5 +36,5 @@ def segmented(path, mask, labels=LABELS, channel=CINE, **method):
     study = read_study([Input(path)], [channel])
     image = study.channels[0]
     data = mask(image.data) if callable(mask) else mask
-    card = card_for("test", threshold_method(labels, [channel], **method))
+    card = card_for("test", threshold_config(labels, [channel], **method))
     return Segmentation(card, study, replace(image, data=data.astype(np.uint8)))

@@ -14,8 +14,8 @@ import numpy as np
 import psutil
 import requests
 
-from segwright.phantoms import phantom
-from segwright_shared.workspace import Workspace
+from segwright.demo.phantoms import phantom
+from segwright_shared.workspace.paths import Workspace
 from tests.support.dicom import encoded, series
 from tests.support.models import publish_threshold_model
 from tests.support.programs import eventually, free_port

@@ -9,10 +9,10 @@ import numpy as np
 import psutil
 import requests
 
-from segwright.phantoms import write_phantoms
-from segwright_shared.attempts import Work
-from segwright_shared.models import Models
-from segwright_shared.workspace import Workspace
+from segwright.demo.phantoms import write_phantoms
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.queue.work import Work
+from segwright_shared.workspace.paths import Workspace
 from tests.support.http import RELATED, dicom_slices, nifti_bytes, related, voxels
 from tests.support.models import publish_threshold_model
 from tests.support.programs import eventually
@@ -113,7 +113,7 @@ class KillRun:
         assert [trial.error for trial in trials if trial.state != "done"] == []
         assert search["trials_done"] == len(trials) - 1  # One is the final training.
         assert len({trial["id"] for trial in search["trials"]}) == len(search["trials"])
-        versions = Models(self.workspace).history("ring")
+        versions = ModelRegistry(self.workspace).history("ring")
         made = [each.card.reference for each in versions if each.card.training.search == id]
         assert made == [search["model"]]
         return search["trials_done"]

@@ -8,21 +8,22 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from segwright_shared.card import (
+from segwright_searcher.planning.dense import starting_network
+from segwright_shared.channels import Channel
+from segwright_shared.labels import Label
+from segwright_shared.models.card import (
     CaseScores,
-    Channel,
     Estimate,
-    Label,
     LabelScores,
-    Method,
     ModelCard,
-    Patching,
-    Preprocessing,
     Provenance,
     Scores,
 )
-from segwright_shared.models import INPUT, ONNX, OUTPUT, Models
-from segwright_shared.planning import starting_network
+from segwright_shared.models.files import INPUT, OUTPUT
+from segwright_shared.models.inference_config import InferenceConfig, Patching, Preprocessing
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.vocabulary.names import structure_named
+from segwright_shared.workspace.paths import ONNX
 
 
 def threshold_graph(thresholds, channels=1):
@@ -48,9 +49,12 @@ def threshold_graph(thresholds, channels=1):
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)])
 
 
-def threshold_method(labels=("bright",), channels=("MR",), **changes):
-    method = Method(
-        labels=[Label(value=value, name=name) for value, name in enumerate(labels, 1)],
+def threshold_config(labels=("bright",), channels=("MR",), kind="organ", **changes):
+    method = InferenceConfig(
+        labels=[
+            Label(value=value, name=name, kind=kind, structure=structure_named(name))
+            for value, name in enumerate(labels, 1)
+        ],
         preprocessing=Preprocessing(
             channels=[
                 Channel(name=c, modality="MR") if isinstance(c, str) else c for c in channels
@@ -61,7 +65,7 @@ def threshold_method(labels=("bright",), channels=("MR",), **changes):
         architecture=starting_network(2, 2),
         patching=Patching(window=(16, 512, 512), overlap=(0, 32, 32)),
     )
-    return method.but(**changes)
+    return method.replace(**changes)
 
 
 def card_for(name, method):
@@ -96,7 +100,7 @@ def card_for(name, method):
 
 def publish_graph(workspace, name, method, graph):
     """Publish and promote an ONNX graph as the next version of `name`."""
-    models = Models(workspace)
+    models = ModelRegistry(workspace)
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / ONNX).parent.mkdir()
         onnx.save(graph, Path(folder) / ONNX)
@@ -111,4 +115,4 @@ def publish_threshold_model(
     """Label n is where the first channel is `thresholds[n - 1]` deviations above its mean."""
     thresholds = thresholds or [1 + 0.5 * n for n in range(len(labels))]
     graph = threshold_graph(thresholds, len(channels))
-    return publish_graph(workspace, name, threshold_method(labels, channels, **method), graph)
+    return publish_graph(workspace, name, threshold_config(labels, channels, **method), graph)

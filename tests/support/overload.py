@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import requests
 
-from segwright_shared.models import Models
+from segwright_shared.models.registry import ModelRegistry
 from tests.support.http import nifti_bytes, voxels
 from tests.support.models import publish_threshold_model
 
@@ -37,7 +37,7 @@ def overload_run(gateway, workspace, clients, seconds):
 
 
 def _publish(workspace):
-    version = len(Models(workspace).versions("load")) + 1
+    version = len(ModelRegistry(workspace).versions("load")) + 1
     publish_threshold_model(workspace, "load", thresholds=[THRESHOLDS[version % 2]])
 
 

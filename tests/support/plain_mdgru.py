@@ -3,7 +3,7 @@
 import torch
 from torch.nn.functional import conv2d
 
-from segwright_shared.architecture import GruLayer, MdGru
+from segwright_shared.models.mdgru import GruLayer, MdGru
 
 
 def architecture(channels, linears, kernel):

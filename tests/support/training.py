@@ -2,16 +2,16 @@
 
 import json
 
-from segwright.phantoms import phantom, write_phantoms
-from segwright_shared import planning
-from segwright_shared.datasets import Datasets
+from segwright.demo.phantoms import phantom, write_phantoms
+from segwright_searcher.planning.dense import DensePlanner
 from segwright_shared.datasets.register import add_dataset
-from segwright_shared.nifti import write_nifti
-from segwright_shared.recipe import Plan
+from segwright_shared.datasets.registry import DatasetRegistry
+from segwright_shared.io.nifti import write_nifti
+from segwright_shared.training.recipe import Plan
 
 
 def add_phantoms(workspace, folder, name="phantoms", patients=10):
-    return add_dataset(Datasets(workspace), name, write_phantoms(folder / name, patients))
+    return add_dataset(DatasetRegistry(workspace), name, write_phantoms(folder / name, patients))
 
 
 def write_dataset(folder, cases, labels, channels=("MR",)):
@@ -33,5 +33,5 @@ def phantom_cases(count):
 
 
 def default_plan(dataset, **recipe):
-    method = planning.dense_method(dataset)
-    return Plan(method=method, recipe=planning.recipe_for(dataset, method).but(**recipe))
+    method = DensePlanner().config(dataset)
+    return Plan(method=method, recipe=DensePlanner().recipe(dataset, method).replace(**recipe))

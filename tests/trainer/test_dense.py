@@ -3,15 +3,12 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from segwright_inference.runtime import onnx_network
-from segwright_searcher.spaces import space_around
-from segwright_shared.papers import HAND_DESIGNED
-from segwright_shared.planning import starting_network
-from segwright_trainer.dense import DenseNetwork
-from segwright_trainer.export import export
-from segwright_trainer.inheritance import inherit
-from segwright_trainer.networks import build_network
-from tests.support.models import threshold_method
+from segwright_inference.runtimes.onnx_runtime import onnx_runner
+from segwright_searcher.planning.dense import HAND_DESIGNED, DensePlanner, starting_network
+from segwright_trainer.networks.dense.network import DenseNetwork
+from segwright_trainer.networks.weights import build_network, inherit
+from segwright_trainer.publishing.export import export
+from tests.support.models import threshold_config
 
 ARCHITECTURES = [starting_network(2, 5), starting_network(3, 3), HAND_DESIGNED]
 SAMPLES = torch.randn(2, 1, 8, 64, 64, generator=torch.Generator().manual_seed(0))
@@ -41,38 +38,38 @@ def test_the_spec_counts_what_the_network_computes(architecture):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_the_export_equals_torch_at_another_size(architecture, tmp_path):
-    method = threshold_method(architecture=architecture)
+    method = threshold_config(architecture=architecture)
     network = build_network(method).eval()
     export(network, method, tmp_path / "model.onnx")
     image = torch.randn(1, 8, 16, 48)
     with torch.no_grad():
         expected = network(image[None])[0]
-    assert np.allclose(onnx_network(tmp_path / "model.onnx")(image.numpy()), expected, atol=1e-4)
+    assert np.allclose(onnx_runner(tmp_path / "model.onnx")(image.numpy()), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("start", ARCHITECTURES[:2])
-def test_a_wider_heir_computes_what_its_parent_does(start):
-    space, policy = space_around(start)
-    parent, heir = settled(start), settled(space.architecture(policy + 1))
-    inherit(heir, parent, SAMPLES)
+def test_a_wider_child_computes_what_its_parent_does(start):
+    space, policy = DensePlanner().space(start)
+    parent, child = settled(start), settled(space.architecture(policy + 1))
+    inherit(child, parent, SAMPLES)
     image = torch.randn(1, 1, 4, 32, 32)
-    assert torch.allclose(heir(image), parent(image), atol=1e-5)
+    assert torch.allclose(child(image), parent(image), atol=1e-5)
 
 
-def test_a_narrower_heir_drops_the_filters_that_nothing_reads():
+def test_a_narrower_child_drops_the_filters_that_nothing_reads():
     start = starting_network(2, 5)
-    space, policy = space_around(start)
+    space, policy = DensePlanner().space(start)
     original, wide, narrow = (settled(space.architecture(policy + n)) for n in (0, 1, 0))
     with torch.no_grad():
         original.head.weight.mul_(2)
     inherit(wide, original, SAMPLES)
     inherit(narrow, wide, SAMPLES)
-    assert (narrow(SAMPLES) - original(SAMPLES)).std() < 0.02 * original(SAMPLES).std()
+    assert torch.allclose(narrow(SAMPLES), original(SAMPLES), atol=1e-3)
 
 
 def test_a_layer_can_be_removed_and_put_back():
     start = starting_network(2, 3)
-    space, policy = space_around(start)
+    space, policy = DensePlanner().space(start)
     policy[1] = 0
     shallow, restored = settled(space.architecture(policy)), settled(start)
     assert len(shallow.layers) == len(restored.layers) - 1
@@ -83,12 +80,12 @@ def test_a_layer_can_be_removed_and_put_back():
 
 def test_a_dropped_filter_is_rebuilt_from_those_that_stay():
     start = starting_network(2, 2)
-    space, policy = space_around(start)
+    space, policy = DensePlanner().space(start)
     policy[-1] -= 1
-    parent, heir = settled(start), settled(space.architecture(policy))
+    parent, child = settled(start), settled(space.architecture(policy))
     last = list(parent.layers.values())[-1]
     for value in last.state_dict().values():
         if value.ndim:
             value[8:] = value[:8]
-    inherit(heir, parent, SAMPLES)
-    assert torch.allclose(heir(SAMPLES), parent(SAMPLES), atol=1e-3)
+    inherit(child, parent, SAMPLES)
+    assert torch.allclose(child(SAMPLES), parent(SAMPLES), atol=1e-3)

@@ -4,10 +4,10 @@ import onnxruntime
 import pytest
 import torch
 
-from segwright_shared.architecture import GruLayer, MdGru
-from segwright_shared.papers import MD_GRU
-from segwright_trainer.mdgru import MdGruNetwork
-from segwright_trainer.mdgru_onnx import mdgru_graph
+from segwright_searcher.planning.mdgru import MD_GRU
+from segwright_shared.models.mdgru import GruLayer, MdGru
+from segwright_trainer.networks.mdgru.network import MdGruNetwork
+from segwright_trainer.networks.mdgru.onnx_graph import mdgru_graph
 from tests.support.plain_mdgru import architecture, plain_forward
 
 SMALL = MdGru(layers=[GruLayer(channels=3, kernel=3, linear=5), GruLayer(channels=9, kernel=5)])
@@ -112,10 +112,10 @@ def test_weight_noise_is_normal_around_one_and_only_in_training():
 def test_a_grown_network_computes_what_its_parent_does_and_can_shrink_back():
     parent, image = MdGruNetwork(SMALL, 2, 3), torch.randn(1, 2, 3, 4, 5)
     grown = MdGruNetwork(architecture([6, 10], [8], kernel=7), 2, 3)
-    grown.inherit(parent)
+    grown.inherit(parent, image)
     torch.testing.assert_close(grown(image), parent(image))
     grown(image).sum().backward()
     assert grown.head.weight.grad[:, 9].all()
     shrunk = MdGruNetwork(SMALL, 2, 3)
-    shrunk.inherit(grown)
+    shrunk.inherit(grown, image)
     torch.testing.assert_close(shrunk.state_dict(), parent.state_dict())

@@ -6,21 +6,23 @@ import numpy as np
 import pytest
 
 import segwright
-from segwright.phantoms import phantom
-from segwright_searcher.orders import order_for
-from segwright_shared.attempts import Work
-from segwright_shared.card import Refinement
-from segwright_shared.datasets.patients import split
-from segwright_shared.metrics import dice
-from segwright_shared.models import Models
-from segwright_shared.nifti import write_nifti
-from segwright_shared.options import SearchRequest
-from segwright_shared.planning import starting_network
-from segwright_shared.trainings import REQUEST, Publication
-from segwright_shared.volume import Study, Volume
-from segwright_trainer.publishing import train_and_publish
-from segwright_trainer.refining import Quality, choose_method
-from tests.support.models import threshold_method
+from segwright.demo.phantoms import phantom
+from segwright_searcher.planning.dense import starting_network
+from segwright_searcher.request import SearchRequest
+from segwright_searcher.spec import spec_for
+from segwright_shared.datasets.splits import split
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.nifti import write_nifti
+from segwright_shared.io.study import Study
+from segwright_shared.metrics.masks import dice
+from segwright_shared.models.inference_config import Postprocessing
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.queue.work import Work
+from segwright_shared.training.tasks import Publication
+from segwright_shared.workspace.paths import TRIAL_REQUEST
+from segwright_trainer.publishing.postprocessing import ValidationScore, choose_postprocessing
+from segwright_trainer.publishing.publication import train_and_publish
+from tests.support.models import threshold_config
 from tests.support.training import add_phantoms
 
 
@@ -36,24 +38,24 @@ def train(workspace, dataset):
         if not options.keys() & {"base", "network"}:
             config["architecture"] = starting_network(2, 3)
         fields = {"dataset": "phantoms", "name": "ring", "search": False, "config": config}
-        order = order_for(SearchRequest(**fields | options), workspace)
+        spec = spec_for(SearchRequest(**fields | options), workspace)
         request = Publication(
-            dataset=order.request.dataset,
-            plan=order.plan,
-            fold=None if order.request.refit else order.request.fold,
+            dataset=spec.request.dataset,
+            plan=spec.plan,
+            fold=None if spec.request.refit else spec.request.fold,
             seed=0,
             seconds=600,
-            parent=order.weights,
-            base=order.base,
+            initial_weights=spec.initial_weights,
+            parent=spec.parent,
             name="ring",
-            command=order.command,
+            command=spec.command,
             search=search or uuid.uuid4().hex,
         )
         work = Work(workspace.root / uuid.uuid4().hex)
-        request.write(work.folder / REQUEST)
+        request.write(work.folder / TRIAL_REQUEST)
         (work.folder / "attempts").mkdir()
         published = train_and_publish(request, work)
-        return Models(workspace).get(published.model), published.notes
+        return ModelRegistry(workspace).get(published.model), published.notes
 
     return run
 
@@ -75,14 +77,14 @@ def test_the_life_of_a_model(workspace, dataset, train, tmp_path):
     assert found == pytest.approx(worst.dice, abs=1e-4)
 
     worse, notes = train(1)
-    assert (worse.card.version, Models(workspace).current("ring")) == (2, 1)
+    assert (worse.card.version, ModelRegistry(workspace).current("ring")) == (2, 1)
     assert "ring:1 keeps the name" in notes[0]
 
     refit, _ = train(2, base="ring", refit=True)
-    run = Models(workspace).get("ring:1").card.training.search
-    assert refit.card.scores == scores.but(source=run)
+    run = ModelRegistry(workspace).get("ring:1").card.training.search
+    assert refit.card.scores == scores.replace(source=run)
     assert run in refit.card.notes[-1]
-    assert (refit.card.training.patients, Models(workspace).current("ring")) == (10, 3)
+    assert (refit.card.training.patients, ModelRegistry(workspace).current("ring")) == (10, 3)
     assert refit.card.training.command.count("segwright train") == 2
 
     tuned, _ = train(2, base="ring")
@@ -107,11 +109,11 @@ def test_mirroring_can_make_up_for_a_box_that_lost_accuracy(dataset, monkeypatch
     def quality(method, *_):
         refinement = method.refinement
         gains = refinement.components == "largest", refinement.mirrored
-        return Quality(0.9 + 0.005 * sum(gains) - 0.002 * bool(refinement.box_margin_mm), 0)
+        return ValidationScore(0.9 + 0.005 * sum(gains) - 0.002 * bool(refinement.box_margin_mm), 0)
 
-    monkeypatch.setattr("segwright_trainer.refining._quality", quality)
-    small = dataset.but(cases=[case.but(extent_mm=(8, 8, 8)) for case in dataset.cases])
-    assert chosen(small, [], []) == Refinement(
+    monkeypatch.setattr("segwright_trainer.publishing.postprocessing._score", quality)
+    small = dataset.replace(cases=[case.replace(extent_mm=(8, 8, 8)) for case in dataset.cases])
+    assert chosen(small, [], []) == Postprocessing(
         components="largest", box_margin_mm=12, mirrored=True
     )
 
@@ -127,21 +129,21 @@ def chosen(dataset, bright_parts, true_parts, **method):
     def network(patch):
         return np.stack([np.zeros_like(patch[0]), 0.5 * np.sign(patch[0] - 1)])
 
-    return choose_method(
-        threshold_method(**method), network, dataset, cases, lambda: True
+    return choose_postprocessing(
+        threshold_config(**method), network, dataset, cases, lambda: True
     ).refinement
 
 
 def test_refinement_is_used_only_where_it_pays(dataset):
     organ, speck = np.s_[10:30, 10:30], np.s_[50:54, 50:54, 2]
     assert chosen(dataset, [organ, speck], [organ]).components == "largest"
-    assert chosen(dataset, [organ, speck], [organ, speck]) == Refinement()
+    assert chosen(dataset, [organ, speck], [organ, speck]) == Postprocessing()
 
 
 def test_no_gain_in_dice_is_worth_a_small_lesion(dataset):
     large, small = np.s_[10:30, 10:30], np.s_[50, 50, 2]
     noise = np.s_[40:60:3, 2:30:3, :]
-    assert chosen(dataset, [large, small, noise], [large, small]) != Refinement()
+    assert chosen(dataset, [large, small, noise], [large, small]) != Postprocessing()
     assert (
-        chosen(dataset, [large, small, noise], [large, small], counts_lesions=True) == Refinement()
+        chosen(dataset, [large, small, noise], [large, small], kind="lesions") == Postprocessing()
     )

@@ -2,17 +2,16 @@ import numpy as np
 import pytest
 import torch
 
-from segwright_shared import papers
-from segwright_shared.datasets import Datasets
+from segwright_searcher.planning.dense import DensePlanner, starting_network
+from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import SegwrightError
-from segwright_shared.planning import starting_network
-from segwright_shared.recipe import Augmentation
-from segwright_trainer.cases import PreparedCase, prepared_cases
-from segwright_trainer.loop import Trainer
-from segwright_trainer.networks import build_network
-from segwright_trainer.sampling import Sampler
-from segwright_trainer.validation import Validation
-from segwright_trainer.warping import Cutter, random_deformation, random_matrix
+from segwright_shared.training.recipe import Augmentation
+from segwright_trainer.data.cases import PreparedCase, prepared_cases
+from segwright_trainer.data.sampling import Sampler
+from segwright_trainer.data.warping import PatchExtractor, random_deformation, random_matrix
+from segwright_trainer.networks.weights import build_network
+from segwright_trainer.training.loop import Trainer
+from segwright_trainer.training.validation import Validation
 from tests.support.training import add_phantoms, default_plan
 
 CPU = torch.device("cpu")
@@ -27,8 +26,10 @@ def dataset(workspace, tmp_path):
 def trainer_for(workspace, dataset, tmp_path):
     def make(checkpoint="checkpoint", **recipe):
         plan = default_plan(dataset, batch_size=4, **recipe)
-        plan = plan.but(method=plan.method.but(architecture=starting_network(2, 3)))
-        cases = prepared_cases(Datasets(workspace), dataset, list(dataset.cases), plan.method)
+        plan = plan.replace(method=plan.method.replace(architecture=starting_network(2, 3)))
+        cases = prepared_cases(
+            DatasetRegistry(workspace), dataset, list(dataset.cases), plan.method
+        )
         torch.manual_seed(0)
         sampler = Sampler(cases, plan, 0, CPU)
         return Trainer(build_network(plan.method), sampler, plan.recipe, 600, tmp_path / checkpoint)
@@ -40,10 +41,12 @@ def nothing():
     pass
 
 
-def test_it_learns(trainer_for):
-    trainer = trainer_for(steps=50)
+def test_it_learns_to_segment_cases_that_it_has_not_seen(trainer_for, workspace, tmp_path):
+    trainer = trainer_for(steps=80)
     trainer.run(nothing, nothing)
-    assert Validation(trainer.sampler.cases, trainer.sampler.plan, CPU).dice(trainer.network) > 0.75
+    others, plan = add_phantoms(workspace, tmp_path, "others", patients=8), trainer.sampler.plan
+    unseen = prepared_cases(DatasetRegistry(workspace), others, list(others.cases[4:]), plan.method)
+    assert Validation(unseen, plan, CPU).dice(trainer.network) > 0.8
 
 
 @pytest.mark.parametrize("optimizer", ["muon", "adam", "adadelta"])
@@ -90,15 +93,15 @@ def test_labels_move_with_their_image(seed, shape, context):
         random_matrix(varied, 0, rng),
         random_deformation(varied, np.add(shape, (2 * context, 0, 0)), rng, CPU),
     )
-    sample, shares = Cutter(context, 2, CPU)(case, np.array([4, 12, 30]), shape, *warp)
+    sample, shares = PatchExtractor(context, 2, CPU)(case, np.array([4, 12, 30]), shape, *warp)
     assert shares[1].std() > 0.2
     assert (sample[context] - shares[1]).abs().mean() < 0.03
 
 
 def test_the_papers_epoch_visits_every_slice_once(workspace, dataset):
-    plan = papers.paper_dense_plan(dataset, slices=24)
-    plan = plan.but(recipe=plan.recipe.but(augmentation=Augmentation()))
-    cases = prepared_cases(Datasets(workspace), dataset, list(dataset.cases), plan.method)
+    plan = DensePlanner().paper_plan(dataset, slices=24)
+    plan = plan.replace(recipe=plan.recipe.replace(augmentation=Augmentation()))
+    cases = prepared_cases(DatasetRegistry(workspace), dataset, list(dataset.cases), plan.method)
     images = torch.cat([Sampler(cases, plan, 0, CPU).batch(step)[0] for step in range(3)])
     assert images.shape == (24, 1, 1, 200, 200)
     expected = sorted(np.abs(s).sum(dtype=float) for case in cases for s in case.image[0])

@@ -6,20 +6,19 @@ from typing import TypeVar
 import torch
 from celery import shared_task
 
-from segwright_shared.attempts import Work
 from segwright_shared.errors import SegwrightError
-from segwright_shared.records import Record
-from segwright_shared.trainings import (
+from segwright_shared.queue.work import Work
+from segwright_shared.records import StoredRecord
+from segwright_shared.training.tasks import (
     PUBLICATION_TASK,
-    REQUEST,
     TRIAL_TASK,
     Publication,
     Training,
     Trial,
 )
-from segwright_trainer.publishing import train_and_publish
-from segwright_trainer.session import CHECKPOINT
-from segwright_trainer.trial import run_trial
+from segwright_shared.workspace.paths import CHECKPOINT, TRIAL_REQUEST
+from segwright_trainer.publishing.publication import train_and_publish
+from segwright_trainer.training.trial import run_trial
 
 T = TypeVar("T", bound=Training)
 
@@ -34,10 +33,10 @@ def publication(path: str) -> None:
     perform(Work.at(path), Publication, train_and_publish)
 
 
-def perform(work: Work, kind: type[T], function: Callable[[T, Work], Record]) -> None:
-    def run() -> Record:
+def perform(work: Work, kind: type[T], function: Callable[[T, Work], StoredRecord]) -> None:
+    def run() -> StoredRecord:
         try:
-            return function(kind.read(work.folder / REQUEST), work)
+            return function(kind.read(work.folder / TRIAL_REQUEST), work)
         except torch.OutOfMemoryError:
             raise SegwrightError(
                 "The GPU ran out of memory. Lower recipe.gpu_batch_size."

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
 
-from segwright_shared.searches import Search
+from segwright_searcher.progress import Search
 
 HERE = Path(__file__).parent
 MODULES = (

@@ -13,7 +13,7 @@ from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from segwright_gateway.pacs.settings import Archive, PacsSettings
 from segwright_shared.errors import InputError, NotFoundError, UnavailableError
 from segwright_shared.limits import check_files
-from segwright_shared.workspace import Workspace
+from segwright_shared.workspace.paths import Workspace
 
 if TYPE_CHECKING:
     from dicomweb_client import DICOMwebClient

@@ -5,34 +5,35 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from segwright_gateway import audit
-from segwright_gateway.jobs import REQUEST, JobRequest, Jobs
-from segwright_gateway.order import Order
-from segwright_gateway.pacs.inbox import IMAGES, Inbox, digest
+from segwright_gateway.jobs.request import SegmentationRequest
+from segwright_gateway.jobs.store import JobRecord, JobStore
+from segwright_gateway.pacs.inbox import Inbox, digest
 from segwright_gateway.pacs.outbox import Outbox
 from segwright_gateway.pacs.settings import PacsSettings, Rule
-from segwright_shared.attempts import Work
-from segwright_shared.contents import Contents
-from segwright_shared.dicom.frames import Series
+from segwright_inference.outputs.formats import usual_formats
+from segwright_shared.atomic import staged
 from segwright_shared.errors import InputError, NotFoundError, SegwrightError
-from segwright_shared.members import Members
-from segwright_shared.records import staged
+from segwright_shared.io.contents import Contents
+from segwright_shared.io.dicom.frames import Series
+from segwright_shared.io.members import Members
+from segwright_shared.queue.work import Work
 from segwright_shared.settings import Settings
-from segwright_shared.workspace import Workspace
+from segwright_shared.workspace.paths import JOB, PACS_IMAGES, Workspace
 
 NO_MODEL = "none"
 
 
 def dispatch_quiet_studies(workspace: Workspace, settings: PacsSettings) -> None:
     """While the queue of jobs is full, studies wait in the inbox."""
-    inbox, jobs = Inbox(workspace), Jobs(workspace)
+    inbox, jobs = Inbox(workspace), JobStore(workspace)
     for study in inbox.quiet(settings.quiet_s):
         if len(jobs.unfinished()) >= Settings().max_queued_jobs:
             return
         with inbox.taking(study) as arrival:
-            _dispatch(jobs, study / IMAGES, arrival.sender, settings)
+            _dispatch(jobs, study / PACS_IMAGES, arrival.sender, settings)
 
 
-def _dispatch(jobs: Jobs, images: Path, sender: str, settings: PacsSettings) -> None:
+def _dispatch(jobs: JobStore, images: Path, sender: str, settings: PacsSettings) -> None:
     """The same images give the same job; only one that failed is started afresh."""
     id = digest(images.parent.name, sorted(path.name for path in images.iterdir()))
     with suppress(NotFoundError):
@@ -40,8 +41,10 @@ def _dispatch(jobs: Jobs, images: Path, sender: str, settings: PacsSettings) -> 
             jobs.delete(id)
     try:
         rule = _rule_for(images, sender, settings)
-        order = Order(model=rule.model, formats=(*rule.formats, "nifti", "png"))
-        model = jobs.create(images, order, sender, "pacs", id).model
+        request = SegmentationRequest(
+            model=rule.model, formats=(*rule.formats, *usual_formats(is_dicom=False))
+        )
+        model = jobs.create(images, request, sender, "pacs", id).model
     except SegwrightError as error:
         model = NO_MODEL
         _record_refusal(jobs, id, sender, str(error))
@@ -72,12 +75,15 @@ def _matches(rule: Rule, series: Series, sender: str) -> bool:
     )
 
 
-def _record_refusal(jobs: Jobs, id: str, sender: str, reason: str) -> None:
-    """As a job that has failed, so that every study that was acknowledged shows its end."""
+def _record_refusal(jobs: JobStore, id: str, sender: str, reason: str) -> None:
+    """Store a failed job, so that the list of jobs accounts for every acknowledged study."""
     if not (jobs.root / id).exists():
-        request = JobRequest(
-            order=Order(model=NO_MODEL), owner=sender, origin="pacs", created=datetime.now(UTC)
+        record = JobRecord(
+            request=SegmentationRequest(model=NO_MODEL),
+            owner=sender,
+            origin="pacs",
+            created=datetime.now(UTC),
         )
         with staged(jobs.root / id) as draft:
-            request.write(draft / REQUEST)
+            record.write(draft / JOB)
             Work(draft).fail(reason)

@@ -10,22 +10,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from segwright_shared.contents import is_dicom
-from segwright_shared.dicom import MANUFACTURER
-from segwright_shared.dicom.catalogue import NOT_SCANS, lacks_its_pixels
-from segwright_shared.dicom.header import Attributes, read_header
+from segwright_shared.atomic import sync
 from segwright_shared.errors import InputError
-from segwright_shared.locks import lock
-from segwright_shared.members import HEAD_BYTES, Member
-from segwright_shared.records import Record, sync
-from segwright_shared.workspace import Workspace
+from segwright_shared.io.contents import is_dicom
+from segwright_shared.io.dicom import MANUFACTURER
+from segwright_shared.io.dicom.catalogue import NOT_IMAGES, lacks_its_pixels
+from segwright_shared.io.dicom.header import Attributes, read_header
+from segwright_shared.io.members import HEAD_BYTES, Member
+from segwright_shared.records import StoredRecord
+from segwright_shared.workspace.locks import lock
+from segwright_shared.workspace.paths import PACS_IMAGES, PACS_PENDING, PACS_TAKEN, Workspace
 
-IMAGES, PENDING, TAKEN = "images", "pending.json", "taken.json"
 UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
 def digest(*parts: object) -> str:
-    """A name of ours for something of a sender's."""
+    """A safe file name for identifiers that a sender chose."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
@@ -49,7 +49,7 @@ class Received:
             keys = [
                 values.text(key) for key in ("StudyInstanceUID", "SOPClassUID", "SOPInstanceUID")
             ]
-            is_scan = pixels is not None and values.text("Modality") not in NOT_SCANS
+            is_scan = pixels is not None and values.text("Modality") not in NOT_IMAGES
             is_wanted = is_scan and values.text("Manufacturer") != MANUFACTURER
             is_whole = not lacks_its_pixels(values, pixels) and (
                 pixels is None
@@ -64,8 +64,8 @@ class Received:
         return cls(path, keys[0], keys[1], keys[2], is_wanted)
 
 
-class Arrival(Record):
-    """Marks a study as having news. The file's time is that of its last image."""
+class Arrival(StoredRecord):
+    """Marks a study as having new images. The file's time is that of its last image."""
 
     sender: str
 
@@ -73,7 +73,7 @@ class Arrival(Record):
 class Inbox:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.root = workspace.root / "pacs" / "studies"
+        self.root = workspace.pacs_inbox
 
     def store(self, received: Received, sender: str) -> None:
         """Move a file of the workspace in. It is on disk when this returns."""
@@ -82,19 +82,19 @@ class Inbox:
         study = self.root / digest(received.study_uid)
         sync(received.path)
         with lock(self.workspace, "pacs-inbox", shared=True):
-            if not (study / IMAGES).exists():
-                self.root.parent.mkdir(mode=0o700, exist_ok=True)
-                (study / IMAGES).mkdir(parents=True, exist_ok=True)
+            if not (study / PACS_IMAGES).exists():
+                self.workspace.pacs.mkdir(mode=0o700, exist_ok=True)
+                (study / PACS_IMAGES).mkdir(parents=True, exist_ok=True)
                 for folder in study.parents[:3]:
                     sync(folder)
-            received.path.replace(study / IMAGES / digest(received.uid))
-            sync(study / IMAGES)
-            Arrival(sender=sender).write(study / PENDING)
+            received.path.replace(study / PACS_IMAGES / digest(received.uid))
+            sync(study / PACS_IMAGES)
+            Arrival(sender=sender).write(study / PACS_PENDING)
 
     def quiet(self, quiet_s: float) -> list[Path]:
-        """The studies with news, and no image for `quiet_s`; oldest first."""
-        times = {path.parent: 0.0 for path in self.root.glob(f"*/{TAKEN}")}
-        times |= {path.parent: path.stat().st_mtime for path in self.root.glob(f"*/{PENDING}")}
+        """The studies with new images, but none for `quiet_s`; oldest first."""
+        times = {path.parent: 0.0 for path in self.root.glob(f"*/{PACS_TAKEN}")}
+        times |= {path.parent: path.stat().st_mtime for path in self.root.glob(f"*/{PACS_PENDING}")}
         return sorted(
             (study for study in times if time.time() - times[study] >= quiet_s),
             key=times.__getitem__,
@@ -102,17 +102,17 @@ class Inbox:
 
     @contextmanager
     def taking(self, study: Path) -> Iterator[Arrival]:
-        """The study has news until the block succeeds, and again if an image arrives meanwhile."""
-        if (study / PENDING).exists():
-            (study / PENDING).replace(study / TAKEN)
-        yield Arrival.read(study / TAKEN)
-        (study / TAKEN).unlink()
+        """Mark a study as handled if the block succeeds, unless an image arrives meanwhile."""
+        if (study / PACS_PENDING).exists():
+            (study / PACS_PENDING).replace(study / PACS_TAKEN)
+        yield Arrival.read(study / PACS_TAKEN)
+        (study / PACS_TAKEN).unlink()
 
     def expire(self, keep_s: float) -> None:
         for study in self.root.glob("[!.]*"):
             if time.time() - study.stat().st_mtime > keep_s:
                 with lock(self.workspace, "pacs-inbox"):
-                    if not ((study / PENDING).exists() or (study / TAKEN).exists()):
+                    if not ((study / PACS_PENDING).exists() or (study / PACS_TAKEN).exists()):
                         study.rename(self.root / f".{uuid.uuid4().hex}")
         for expired in self.root.glob(".*"):
             shutil.rmtree(expired)

@@ -12,9 +12,8 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from segwright_gateway.pacs.inbox import Inbox, Received
 from segwright_gateway.pacs.settings import Caller, Listener
-from segwright_shared.errors import InputError, SegwrightError
-from segwright_shared.failures import describe
-from segwright_shared.workspace import Workspace
+from segwright_shared.errors import InputError, SegwrightError, error_message
+from segwright_shared.workspace.paths import Workspace
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 CALLER_NOT_RECOGNISED = (1, 1, 3)
@@ -68,12 +67,12 @@ def _addresses(caller: Caller) -> set[object]:
 
 def _store(event: evt.Event, workspace: Workspace) -> int:
     try:
-        (workspace.root / "uploads").mkdir(mode=0o700, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=workspace.root / "uploads") as folder:
+        workspace.uploads.mkdir(mode=0o700, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=workspace.uploads) as folder:
             path = Path(folder, "object")
             path.write_bytes(event.encoded_dataset())
             Inbox(workspace).store(Received.read(path), event.assoc.requestor.ae_title)
     except (InputError, OSError) as error:
-        log.warning("A C-STORE was refused. %s", describe(error))
+        log.warning("A C-STORE was refused. %s", error_message(error))
         return CANNOT_UNDERSTAND if isinstance(error, InputError) else OUT_OF_RESOURCES
     return SUCCESS

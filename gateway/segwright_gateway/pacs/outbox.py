@@ -7,29 +7,28 @@ from contextlib import suppress
 from pathlib import Path
 
 from segwright_gateway import audit
-from segwright_gateway.jobs import Job, Jobs
+from segwright_gateway.jobs.store import Job, JobStore
 from segwright_gateway.pacs.archives import send
 from segwright_gateway.pacs.inbox import digest
 from segwright_gateway.pacs.settings import PacsSettings
-from segwright_shared.errors import NotFoundError, UnavailableError
-from segwright_shared.failures import describe
-from segwright_shared.records import Record
-from segwright_shared.workspace import Workspace
+from segwright_shared.errors import NotFoundError, UnavailableError, error_message
+from segwright_shared.records import StoredRecord
+from segwright_shared.workspace.paths import Workspace
 
 LONGEST_PAUSE_S = 300
 
 log = logging.getLogger(__name__)
 
 
-class Delivery(Record):
+class Delivery(StoredRecord):
     job: str
     archive: str
     tries: int = 0
     due: float = 0
 
 
-class Receipt(Record):
-    """Which job gives an archive one model's results for one set of series. It is never deleted."""
+class Receipt(StoredRecord):
+    """Records for good which job sent an archive a model's results for a set of series."""
 
     job: str
     is_sent: bool = False
@@ -37,9 +36,9 @@ class Receipt(Record):
 
 class Outbox:
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self.jobs = workspace, Jobs(workspace)
-        self.root = workspace.root / "pacs" / "outbox"
-        self.receipts = workspace.root / "pacs" / "receipts"
+        self.workspace, self.jobs = workspace, JobStore(workspace)
+        self.root = workspace.pacs_outbox
+        self.receipts = workspace.pacs_receipts
 
     def expect(self, job: str, archives: Iterable[str]) -> None:
         for archive in archives:
@@ -53,7 +52,7 @@ class Outbox:
         return deliveries
 
     def deliver_due(self, settings: PacsSettings) -> None:
-        """An archive that has just failed is not made to hold up the others again."""
+        """After an archive fails, its other deliveries wait, and so delay no other archive."""
         failing = set()
         for delivery in self.waiting():
             if delivery.due <= time.time() and delivery.archive not in failing:
@@ -90,8 +89,10 @@ class Outbox:
         tries = delivery.tries + 1
         pause_s = min(2 ** min(tries, 16), LONGEST_PAUSE_S)
         fields = {"job": delivery.job, "archive": delivery.archive, "tries": tries}
-        log.warning("Results were not delivered. %s", describe(error), extra={"fields": fields})
-        later = delivery.but(tries=tries, due=time.time() + pause_s)
+        log.warning(
+            "Results were not delivered. %s", error_message(error), extra={"fields": fields}
+        )
+        later = delivery.replace(tries=tries, due=time.time() + pause_s)
         later.write(self._path(delivery.job, delivery.archive))
 
     def _close(self, delivery: Delivery, outcome: str) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from segwright_gateway.keeper import keep_running
+from segwright_gateway.background import keep_running
 from segwright_gateway.pacs.dispatch import dispatch_quiet_studies
 from segwright_gateway.pacs.inbox import Inbox
 from segwright_gateway.pacs.outbox import Outbox
 from segwright_gateway.pacs.settings import Listener, PacsSettings
 from segwright_shared.settings import Settings
-from segwright_shared.workspace import Workspace
+from segwright_shared.workspace.paths import Workspace
 
 if TYPE_CHECKING:
     from pynetdicom import AE

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 import yaml
 from pydantic import (
@@ -16,9 +16,10 @@ from pydantic import (
     model_validator,
 )
 
+from segwright_inference.outputs.formats import FORMATS
 from segwright_shared.errors import InputError
-from segwright_shared.records import Model, explain
-from segwright_shared.workspace import NAME_PATTERN, Workspace
+from segwright_shared.records import FrozenRecord, validation_message
+from segwright_shared.workspace.paths import NAME_PATTERN, Workspace
 
 
 def _checked_title(title: str) -> str:
@@ -32,16 +33,20 @@ AeTitle = Annotated[str, AfterValidator(_checked_title)]
 OneOrMore = Annotated[
     tuple[T, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
+if TYPE_CHECKING:
+    DicomFormat = str
+else:
+    DicomFormat = Literal[*(name for name, row in FORMATS.items() if row.is_dicom)]
 Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]+$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
-class Caller(Model):
+class Caller(FrozenRecord):
     ae_title: AeTitle
     host: Host
 
 
-class Listener(Model):
+class Listener(FrozenRecord):
     """Receives C-STORE and C-ECHO, from `callers` only."""
 
     ae_title: AeTitle = "SEGWRIGHT"
@@ -50,7 +55,7 @@ class Listener(Model):
     callers: tuple[Caller, ...] = Field(min_length=1)
 
 
-class Archive(Model):
+class Archive(FrozenRecord):
     """Reached by DICOMweb at `url`, or by C-STORE at `ae_title`, `host` and `port`."""
 
     url: HttpUrl | None = None
@@ -75,7 +80,7 @@ class Archive(Model):
         return self.password.get_secret_value() if self.password else None
 
 
-class Rule(Model):
+class Rule(FrozenRecord):
     """A study matches if one of its series meets every condition that is given."""
 
     model: str = Field(pattern=rf"^{NAME_PATTERN}(:[0-9]+)?$")
@@ -83,11 +88,11 @@ class Rule(Model):
     modality: OneOrMore[str] = ()
     body_part: OneOrMore[str] = ()
     description: OneOrMore[str] = ()
-    formats: OneOrMore[Literal["seg", "seg-all-phases", "sr", "capture"]] = ("seg", "sr")
+    formats: OneOrMore[DicomFormat] = ("seg", "sr")
     send_to: OneOrMore[str] = ()
 
 
-class PacsSettings(Model):
+class PacsSettings(FrozenRecord):
     quiet_s: float = Field(default=30, gt=0, le=86400)
     listener: Listener | None = None
     archives: dict[Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")], Archive] = Field(
@@ -103,7 +108,7 @@ class PacsSettings(Model):
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self:
-        path = workspace.root / "pacs.yaml"
+        path = workspace.pacs_settings
         return cls.read(path) if path.exists() else cls()
 
     @classmethod
@@ -117,7 +122,7 @@ class PacsSettings(Model):
         except yaml.YAMLError:
             raise InputError(f"{path.name} is not UTF-8 text.") from None
         except ValidationError as error:
-            raise InputError(f"{path.name}: {explain(error)}.") from None
+            raise InputError(f"{path.name}: {validation_message(error)}.") from None
         except OSError as error:
             raise InputError(f"{path.name} cannot be read: {error.strerror}.") from None
 

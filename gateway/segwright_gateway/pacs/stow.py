@@ -5,10 +5,10 @@ from flask import Response, request
 from pydicom import Dataset
 
 from segwright_gateway import audit
-from segwright_gateway.access import allow, caller, current_workspace
-from segwright_gateway.openapi import describes, files_of
+from segwright_gateway.http.access import allow, caller, current_workspace
+from segwright_gateway.http.openapi import documented, files_of
+from segwright_gateway.http.uploads import Upload, receive, scratch
 from segwright_gateway.pacs.inbox import Inbox, Received
-from segwright_gateway.uploads import Upload, receive, scratch
 from segwright_shared.errors import InputError
 
 BODY, ANSWER = 'multipart/related; type="application/dicom"', "application/dicom+json"
@@ -19,7 +19,7 @@ blueprint = APIBlueprint("pacs", __name__, url_prefix="/dicom-web")
 
 @blueprint.post("/studies")
 @allow("segment")
-@describes(files_of(ANSWER), body=files_of(BODY))
+@documented(files_of(ANSWER), body=files_of(BODY))
 def store() -> Response:
     """Store instances (STOW-RS)
 
@@ -31,7 +31,7 @@ def store() -> Response:
 
 @blueprint.post("/studies/<study>")
 @allow("segment")
-@describes(files_of(ANSWER), body=files_of(BODY))
+@documented(files_of(ANSWER), body=files_of(BODY))
 def store_in_study(study: str) -> Response:
     """Store instances of one study (STOW-RS)"""
     return _store_all(study)

@@ -9,20 +9,21 @@ from flask import Response, url_for
 from flask.typing import ResponseReturnValue
 
 from segwright_gateway import audit
-from segwright_gateway.access import allow, caller, current_workspace
-from segwright_gateway.admission import BusyError, turn
-from segwright_gateway.jobs import INPUT, Job, Jobs, no_such_job
-from segwright_gateway.openapi import STUDY, describes, files_of, json_of
-from segwright_gateway.routes.ordering import Options, listed, take_order
+from segwright_gateway.http.access import allow, caller, current_workspace
+from segwright_gateway.http.admission import BusyError, compute_slot
+from segwright_gateway.http.openapi import STUDY, documented, files_of, json_of
+from segwright_gateway.http.uploads import scratch
+from segwright_gateway.jobs.store import Job, JobStore, no_such_job
+from segwright_gateway.routes.receiving import Options, listed, receive_request
 from segwright_gateway.routes.segment import download
-from segwright_gateway.uploads import scratch
-from segwright_inference.outputs import FORMATS, check_formats
+from segwright_inference.outputs.formats import FORMATS, check_formats
 from segwright_shared.errors import InputError
-from segwright_shared.grids import onto_grid
-from segwright_shared.inputs import read_study
-from segwright_shared.models import Models
-from segwright_shared.nifti import write_nifti
+from segwright_shared.geometry.grids import onto_grid
+from segwright_shared.io.inputs import read_study
+from segwright_shared.io.nifti import write_nifti
+from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.settings import Settings
+from segwright_shared.workspace.paths import JOB_INPUT
 
 blueprint = APIBlueprint("jobs", __name__, url_prefix="/v1")
 
@@ -35,13 +36,13 @@ class Page(Schema):
     limit = Integer(load_default=1000, validate=Range(min=1))
 
 
-class Channel(Schema):
+class ChannelQuery(Schema):
     channel = Integer(load_default=0, validate=Range(min=0))
 
 
 @blueprint.post("/models/<model>/jobs")
 @allow("segment")
-@describes(json_of(Job), body=STUDY, status=202)
+@documented(json_of(Job), body=STUDY, status=202)
 @blueprint.input(JobOptions, location="query", arg_name="options", unknown="raise")
 def create(model: str, options: dict[str, Any]) -> ResponseReturnValue:
     """Queue a study
@@ -52,15 +53,15 @@ def create(model: str, options: dict[str, Any]) -> ResponseReturnValue:
     check_formats(formats)
     with scratch() as folder:
         check_room(_jobs())
-        order = take_order(model, options, formats, folder / "input")
-        job = _jobs().create(folder / "input", order, caller().name)
+        request = receive_request(model, options, formats, folder / "input")
+        job = _jobs().create(folder / "input", request, caller().name)
     audit.note(job=job.id)
     return job.model_dump(mode="json"), 202, {"Location": url_for(".show", id=job.id)}
 
 
 @blueprint.get("/jobs")
 @allow("segment")
-@describes(json_of(Job, many=True))
+@documented(json_of(Job, many=True))
 @blueprint.input(Page, location="query", arg_name="page")
 def index(page: dict[str, int]) -> ResponseReturnValue:
     """List jobs, newest first"""
@@ -70,7 +71,7 @@ def index(page: dict[str, int]) -> ResponseReturnValue:
 
 @blueprint.get("/jobs/<id>")
 @allow("segment")
-@describes(json_of(Job))
+@documented(json_of(Job))
 def show(id: str) -> ResponseReturnValue:
     """Show a job"""
     return _find(id).model_dump(mode="json")
@@ -78,7 +79,7 @@ def show(id: str) -> ResponseReturnValue:
 
 @blueprint.delete("/jobs/<id>")
 @allow("segment")
-@describes(json_of(Job))
+@documented(json_of(Job))
 def delete(id: str) -> ResponseReturnValue:
     """Cancel or delete a job
 
@@ -93,7 +94,7 @@ def delete(id: str) -> ResponseReturnValue:
 
 @blueprint.post("/jobs/<id>/retry")
 @allow("segment")
-@describes(json_of(Job), status=202)
+@documented(json_of(Job), status=202)
 def retry(id: str) -> ResponseReturnValue:
     """Run a failed or cancelled job again"""
     _jobs().retry(_audited(id).id)
@@ -102,7 +103,7 @@ def retry(id: str) -> ResponseReturnValue:
 
 @blueprint.get("/jobs/<id>/files/<name>")
 @allow("segment")
-@describes(files_of("application/octet-stream"))
+@documented(files_of("application/octet-stream"))
 def file(id: str, name: str) -> Response:
     """Download one of a job's files"""
     path = _jobs().file(_audited(id).id, name)
@@ -112,29 +113,33 @@ def file(id: str, name: str) -> Response:
 
 @blueprint.get("/jobs/<id>/image")
 @allow("segment")
-@describes(files_of("application/gzip"))
-@blueprint.input(Channel, location="query", arg_name="query")
+@documented(files_of("application/gzip"))
+@blueprint.input(ChannelQuery, location="query", arg_name="query")
 def image(id: str, query: dict[str, int]) -> Response:
     """Download a job's input as NIfTI, on the grid of its mask"""
-    order = _jobs().request(_audited(id).id).order
-    channels = Models(current_workspace()).get(order.model).card.method.preprocessing.channels
+    request = _jobs().record(_audited(id).id).request
+    channels = (
+        ModelRegistry(current_workspace()).get(request.model).card.method.preprocessing.channels
+    )
     if query["channel"] >= len(channels):
         raise InputError(f"channel: Must be less than {len(channels)}.")
-    with scratch() as folder, turn():
-        study = read_study(order.inputs_in(_jobs().folder(id) / INPUT), channels, order.series)
+    with scratch() as folder, compute_slot():
+        study = read_study(
+            request.inputs_in(_jobs().folder(id) / JOB_INPUT), channels, request.series
+        )
         volume = study.channels[query["channel"]]
         volume = onto_grid(volume, study.tilted) if study.tilted else volume
         write_nifti(volume, folder / "image.nii.gz")
         return download(folder / "image.nii.gz")
 
 
-def check_room(jobs: Jobs) -> None:
+def check_room(jobs: JobStore) -> None:
     if len(jobs.unfinished()) >= (limit := Settings().max_queued_jobs):
         raise BusyError(f"{limit} jobs are waiting already. Try again shortly.")
 
 
-def _jobs() -> Jobs:
-    return Jobs(current_workspace())
+def _jobs() -> JobStore:
+    return JobStore(current_workspace())
 
 
 def _is_visible(job: Job) -> bool:

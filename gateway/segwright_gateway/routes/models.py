@@ -7,18 +7,19 @@ from flask import Response, send_from_directory
 from flask.typing import ResponseReturnValue
 
 from segwright_gateway import audit
-from segwright_gateway.access import allow, current_workspace
-from segwright_gateway.openapi import describes, files_of, json_of
-from segwright_gateway.routes.bodies import read_json
-from segwright_shared.card import ModelCard
-from segwright_shared.models import Models
-from segwright_shared.records import Model
+from segwright_gateway.http.access import allow, current_workspace
+from segwright_gateway.http.bodies import read_json
+from segwright_gateway.http.openapi import documented, files_of, json_of
+from segwright_shared.models.card import ModelCard
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.records import FrozenRecord
+from segwright_shared.workspace.paths import WORST_CASES
 
 blueprint = APIBlueprint("models", __name__, url_prefix="/v1/models")
 log = logging.getLogger(__name__)
 
 
-class Versions(Model):
+class Versions(FrozenRecord):
     """`pictures` counts each version's pictures of its worst cases."""
 
     current: int
@@ -26,16 +27,16 @@ class Versions(Model):
     pictures: dict[int, int]
 
 
-class Promotion(Model):
+class Promotion(FrozenRecord):
     version: int
 
 
 @blueprint.get("")
 @allow("segment")
-@describes(json_of(ModelCard, many=True))
+@documented(json_of(ModelCard, many=True))
 def index() -> ResponseReturnValue:
     """List each model's current card"""
-    cards, faults = _models().survey()
+    cards, faults = _models().current_cards()
     for fault in faults.values():
         log.warning(fault)
     return [card.model_dump(mode="json") for card in cards]
@@ -43,7 +44,7 @@ def index() -> ResponseReturnValue:
 
 @blueprint.get("/<model>")
 @allow("segment")
-@describes(json_of(ModelCard))
+@documented(json_of(ModelCard))
 def show(model: str) -> ResponseReturnValue:
     """Show the card of NAME or NAME:VERSION"""
     return _models().get(model).card.model_dump(mode="json")
@@ -51,19 +52,21 @@ def show(model: str) -> ResponseReturnValue:
 
 @blueprint.get("/<name>/versions")
 @allow("segment")
-@describes(json_of(Versions))
+@documented(json_of(Versions))
 def versions(name: str) -> ResponseReturnValue:
     """List a model's versions"""
     current, found = _models().current(name), _models().history(name)
     return Versions(
         current=current,
         versions=[model.card for model in found],
-        pictures={each.card.version: len(list(each.folder.glob("cases/*.png"))) for each in found},
+        pictures={
+            each.card.version: len(list(each.folder.glob(f"{WORST_CASES}/*.png"))) for each in found
+        },
     ).model_dump(mode="json")
 
 
 @blueprint.post("/<name>/promote")
-@describes(json_of(ModelCard), body=json_of(Promotion))
+@documented(json_of(ModelCard), body=json_of(Promotion))
 def promote(name: str) -> ResponseReturnValue:
     """Point a name at a version
 
@@ -76,11 +79,11 @@ def promote(name: str) -> ResponseReturnValue:
 
 
 @blueprint.get("/<model>/cases/<int:rank>.png")
-@describes(files_of("image/png"))
+@documented(files_of("image/png"))
 def case(model: str, rank: int) -> Response:
     """Show one of a version's worst cases, the worst being 0"""
-    return send_from_directory(_models().get(model).folder / "cases", f"{rank}.png")
+    return send_from_directory(_models().get(model).folder / WORST_CASES, f"{rank}.png")
 
 
-def _models() -> Models:
-    return Models(current_workspace())
+def _models() -> ModelRegistry:
+    return ModelRegistry(current_workspace())

@@ -5,17 +5,18 @@ from flask import request, url_for
 from flask.typing import ResponseReturnValue
 
 from segwright_gateway import audit
-from segwright_gateway.access import current_workspace
-from segwright_gateway.openapi import describes, json_of
-from segwright_gateway.routes.bodies import read_json
-from segwright_searcher.store import Searches
-from segwright_shared.card import Channel, Label
-from segwright_shared.datasets import Datasets
+from segwright_gateway.http.access import current_workspace
+from segwright_gateway.http.bodies import read_json
+from segwright_gateway.http.openapi import documented, json_of
+from segwright_searcher.progress import Search
+from segwright_searcher.request import SearchRequest
+from segwright_searcher.store import SearchStore
+from segwright_shared.channels import Channel
+from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import InputError
 from segwright_shared.extras import require_trainer
-from segwright_shared.options import SearchRequest
-from segwright_shared.records import Model
-from segwright_shared.searches import Search
+from segwright_shared.labels import Label
+from segwright_shared.records import FrozenRecord
 from segwright_shared.settings import Settings
 
 MAX_BATCH = 100
@@ -23,7 +24,7 @@ MAX_BATCH = 100
 blueprint = APIBlueprint("searches", __name__, url_prefix="/v1")
 
 
-class DatasetSummary(Model):
+class DatasetSummary(FrozenRecord):
     """Case names and paths stay on the server."""
 
     name: str
@@ -33,7 +34,7 @@ class DatasetSummary(Model):
 
 
 @blueprint.post("/searches")
-@describes(json_of(Search), body=json_of(SearchRequest), status=202)
+@documented(json_of(Search), body=json_of(SearchRequest), status=202)
 def create() -> ResponseReturnValue:
     """Queue a search, or a list of them
 
@@ -50,21 +51,21 @@ def create() -> ResponseReturnValue:
 
 
 @blueprint.get("/searches")
-@describes(json_of(Search, many=True))
+@documented(json_of(Search, many=True))
 def index() -> ResponseReturnValue:
     """List searches"""
     return [search.model_dump(mode="json") for search in _searches().all()]
 
 
 @blueprint.get("/searches/<id>")
-@describes(json_of(Search))
+@documented(json_of(Search))
 def show(id: str) -> ResponseReturnValue:
     """Show a search"""
     return _searches().get(id).model_dump(mode="json")
 
 
 @blueprint.delete("/searches/<id>")
-@describes(json_of(Search))
+@documented(json_of(Search))
 def cancel(id: str) -> ResponseReturnValue:
     """Cancel a search"""
     _searches().cancel(id)
@@ -73,14 +74,14 @@ def cancel(id: str) -> ResponseReturnValue:
 
 
 @blueprint.get("/datasets")
-@describes(json_of(DatasetSummary, many=True))
+@documented(json_of(DatasetSummary, many=True))
 def datasets() -> ResponseReturnValue:
     """List the registered datasets"""
     return [
         DatasetSummary(
             name=each.name, channels=each.channels, labels=each.labels, cases=len(each.cases)
         ).model_dump(mode="json")
-        for each in Datasets(current_workspace()).all()
+        for each in DatasetRegistry(current_workspace()).all()
     ]
 
 
@@ -92,5 +93,5 @@ def _submit(requests: list[SearchRequest]) -> list[Search]:
     return searches
 
 
-def _searches() -> Searches:
-    return Searches(current_workspace())
+def _searches() -> SearchStore:
+    return SearchStore(current_workspace())

@@ -9,16 +9,16 @@ from apiflask.fields import String
 from apiflask.validators import OneOf
 from flask import Response, current_app, send_file
 
-from segwright_gateway.access import allow, current_workspace
-from segwright_gateway.admission import turn
-from segwright_gateway.openapi import STUDY, describes, files_of, json_of
-from segwright_gateway.routes.ordering import Options, take_order
-from segwright_gateway.uploads import scratch
+from segwright_gateway.http.access import allow, current_workspace
+from segwright_gateway.http.admission import compute_slot
+from segwright_gateway.http.openapi import STUDY, documented, files_of, json_of
+from segwright_gateway.http.uploads import scratch
+from segwright_gateway.routes.receiving import Options, receive_request
+from segwright_inference.outputs.formats import FORMATS
 from segwright_inference.result import Result
-from segwright_shared.models import Models
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.workspace.paths import RESULT
 
-# What to write for each answer. A zip has the usual formats; "json" alone writes no other file.
-ANSWERS = {"nifti": ["nifti"], "json": ["json"], "seg": ["seg"], "png": ["png"], "zip": []}
 MEDIA_TYPES = {
     ".gz": "application/gzip",
     ".dcm": "application/dicom",
@@ -31,24 +31,27 @@ blueprint = APIBlueprint("segment", __name__, url_prefix="/v1")
 
 
 class SegmentOptions(Options):
-    format = String(load_default="nifti", validate=OneOf(list(ANSWERS)))
+    format = String(load_default="nifti", validate=OneOf([*FORMATS, "zip"]))
 
 
 @blueprint.post("/models/<model>/segment")
 @allow("segment")
-@describes(files_of(*MEDIA_TYPES.values()) | json_of(Result), body=STUDY)
+@documented(files_of(*MEDIA_TYPES.values()) | json_of(Result), body=STUDY)
 @blueprint.input(SegmentOptions, location="query", arg_name="options", unknown="raise")
 def segment(model: str, options: dict[str, Any]) -> Response:
     """Segment a study
 
-    Answers with the mask as .nii.gz, or with the `format` asked for; a cine's SEGs come as a zip.
+    Answers with the mask as .nii.gz, or with the `format` asked for; several files come as a zip.
     The header Segwright-Warnings lists the codes of any warnings, and Segwright-Model the version.
     """
     answer = options["format"]
     with scratch() as folder:
-        order = take_order(model, options, ANSWERS[answer], folder / "input")
-        with turn():
-            result = order.carry_out(Models(current_workspace()), folder / "input", folder / "out")
+        formats = [] if answer == "zip" else [answer]  # A zip holds the usual formats.
+        request = receive_request(model, options, formats, folder / "input")
+        with compute_slot():
+            result = request.run(
+                ModelRegistry(current_workspace()), folder / "input", folder / "out"
+            )
         response = download(_answer_file(answer, result, folder / "out"))
     current_app.extensions["metrics"].count_stages(result.seconds)
     response.headers["Segwright-Model"] = result.model
@@ -69,10 +72,10 @@ def download(path: Path) -> Response:
 
 def _answer_file(answer: str, result: Result, out: Path) -> Path:
     if answer == "json":
-        return out / "result.json"
+        return out / RESULT
     if answer != "zip" and len(result.files) == 1:
         return out / result.files[0]
     with zipfile.ZipFile(out / "result.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name in (*result.files, "result.json"):
+        for name in (*result.files, RESULT):
             archive.write(out / name, name)
     return out / "result.zip"

@@ -5,9 +5,9 @@ from flask import Response, current_app
 from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from segwright_gateway.access import allow, caller, current_workspace
 from segwright_gateway.health import readiness
-from segwright_gateway.refusals import RETRY_AFTER_S
+from segwright_gateway.http.access import allow, caller, current_workspace
+from segwright_gateway.http.errors import RETRY_AFTER_S
 
 blueprint = APIBlueprint("status", __name__)
 

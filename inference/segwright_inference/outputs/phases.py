@@ -1,35 +1,23 @@
 """The phases of a result that are shown."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from segwright_inference.cardiac import Heart
-from segwright_inference.result import Result, Segmentation
-
-
-class Phase(NamedTuple):
-    """`suffix` goes into file names, and `title` is for people. Both are empty for a volume."""
-
-    number: int
-    suffix: str
-    title: str
+from segwright_inference.measurements.analysis import Phase
+from segwright_inference.result import Result
+from segwright_inference.segmentation import Segmentation
 
 
 def key_phases(segmentation: Segmentation, result: Result) -> list[Phase]:
-    """End-diastole and end-systole; failing those, the extremes of the main structure."""
+    """Those that were measured; failing those, the extremes of the main structure's volume."""
     if not segmentation.mask.is_cine:
-        return [Phase(0, "", "")]
-    cardiac, labels = result.cardiac, segmentation.card.method.scored_labels
-    if cardiac and cardiac.ed_phase is not None and cardiac.es_phase is not None:
-        return [
-            Phase(cardiac.ed_phase, "-ed", "end-diastole"),
-            Phase(cardiac.es_phase, "-es", "end-systole"),
-        ]
-    heart = Heart.among(labels)
-    curve_ml = result.volumes_ml[(heart.left if heart else labels[0]).name]
+        return [Phase(number=0)]
+    if result.key_phases:
+        return result.key_phases
+    labels = segmentation.card.method.scored_labels
+    main = next(filter(None, (each.main_label(labels) for each in result.analyses)), labels[0])
+    curve_ml = result.volumes_ml[main.name]
     extremes = dict.fromkeys((int(np.argmax(curve_ml)), int(np.argmin(curve_ml))))
-    return [_numbered(index) for index in extremes]
+    return [_numbered(number) for number in extremes]
 
 
 def all_phases(segmentation: Segmentation, result: Result) -> list[Phase]:
@@ -37,5 +25,5 @@ def all_phases(segmentation: Segmentation, result: Result) -> list[Phase]:
     return [keys.get(index) or _numbered(index) for index in range(len(segmentation.mask.phases))]
 
 
-def _numbered(index: int) -> Phase:
-    return Phase(index, f"-phase{index:02}", f"phase {index}")
+def _numbered(number: int) -> Phase:
+    return Phase(number=number, name=f"phase{number:02}", title=f"phase {number}")

@@ -2,15 +2,14 @@
 
 import { action, api, download, picture, watch } from "./api.js";
 import { chart } from "./charts.js";
-import { el, facts, fill, heading, notice, panel, table, tiles } from "./dom.js";
-import { isActive, MISSING, moment, number, words } from "./format.js";
+import { el, facts, fill, heading, notice, panel, table } from "./dom.js";
+import { isActive, moment, number, words } from "./format.js";
 import { failure, jobActions, progress, source, waiting } from "./jobs.js";
 import { channelsOf, labelsOf, swatch } from "./labels.js";
+import { measurementPanels } from "./measurements.js";
 
 const FILES = [
   [/^mask/, "Mask (NIfTI)"],
-  [/^seg-ed/, "SEG, end-diastole"],
-  [/^seg-es/, "SEG, end-systole"],
   [/^seg\.dcm/, "DICOM SEG"],
   [/^sr/, "DICOM report"],
   [/^preview/, "Preview"],
@@ -44,7 +43,7 @@ async function showResult(root, job, card, signal) {
   const structures = legend(labels, result, (shown) => viewer?.showLabels(shown));
   const curve =
     structures.isCine && volumeCurve(labels, result, (phase) => viewer?.showPhase(phase));
-  const side = el("div.stack", measurements(result), structures.element, curve && curve.element);
+  const side = el("div.stack", measurementPanels(result), structures.element, curve && curve.element);
   fill(
     root,
     result.warnings.map((warning) =>
@@ -70,46 +69,6 @@ async function showResult(root, job, card, signal) {
       preview,
     );
   }
-}
-
-function measurements({ cardiac, lesions }) {
-  if (lesions) {
-    return panel(
-      "Lesions",
-      tiles([
-        ["Count", `${lesions.count}`],
-        ["Total volume", number(lesions.volume_ml, 2, "ml")],
-      ]),
-    );
-  }
-  if (!cardiac) return null;
-  if (cardiac.lv_ef_percent == null) {
-    return panel(
-      "Cardiac function",
-      el("p", "Not given, because it could not be trusted. See the warning above."),
-    );
-  }
-  const row = (name, key, unit) => [
-    name,
-    ...["lv", "rv"].map((side) => number(cardiac[`${side}_${key}`], 1, unit)),
-  ];
-  const rows = [
-    row("Ejection fraction", "ef_percent", "%").map((text) => el("strong", text)),
-    row("End-diastolic volume", "edv_ml", "ml"),
-    row("End-systolic volume", "esv_ml", "ml"),
-    row("Stroke volume", "sv_ml", "ml"),
-    ["Myocardial mass", number(cardiac.lv_mass_g, 1, "g"), MISSING],
-  ];
-  const how = el(
-    "details.small",
-    el("summary", "How these are measured"),
-    el("p.muted", cardiac.conventions),
-  );
-  return panel(
-    null,
-    el("div.figures", table([el("h2", "Cardiac function"), "LV", "RV"], rows)),
-    how,
-  );
 }
 
 /** Each structure's colour, a switch for it, and its volume in the phase on show. */
@@ -166,7 +125,9 @@ function volumeCurve(labels, { volumes_ml: volumes }, onPick) {
 
 function downloads(job) {
   const button = (name) => {
-    const text = FILES.find(([pattern]) => pattern.test(name))?.[1] ?? name;
+    const phase = job.result.key_phases.find((one) => name === `seg-${one.name}.dcm`);
+    const known = FILES.find(([pattern]) => pattern.test(name))?.[1];
+    const text = phase ? `SEG, ${phase.title}` : (known ?? name);
     return action("button", text, () =>
       download(`jobs/${job.id}/files/${encodeURIComponent(name)}`, name),
     );

@@ -1,8 +1,7 @@
 // What a model's card says that it reads and finds.
 
 import { el } from "./dom.js";
-
-const COLOURS = JSON.parse(document.body.dataset.colours);
+import { TABLES } from "./tables.js";
 
 export const channelsOf = (card) =>
   card.method.preprocessing.channels.map((channel) => channel.name);
@@ -12,7 +11,7 @@ export const labelsOf = (card) =>
   card.method.labels
     .filter((label) => !label.ignored)
     .map((label, place) => {
-      const rgb = COLOURS[place % COLOURS.length];
+      const rgb = TABLES.colours[place % TABLES.colours.length];
       return { ...label, rgb, colour: `rgb(${rgb})` };
     });
 

@@ -4,6 +4,7 @@ import { action, api, picture } from "./api.js";
 import { badge, el, empty, facts, fill, heading, notice, panel, table, tiles } from "./dom.js";
 import { counted, duration, MISSING, moment, number, size, words } from "./format.js";
 import { channelsOf, labelsOf, swatch } from "./labels.js";
+import { TABLES } from "./tables.js";
 
 const WORST_LISTED = 4;
 const SPLITS = {
@@ -135,7 +136,7 @@ function provenance(card) {
       ["Needs", channelsOf(card).join(", ")],
       [
         "Network",
-        `${method.architecture.kind === "mdgru" ? "MD-GRU" : "Dense"}, ${counted(Math.round(card.macs_per_voxel), "multiply-add")} a voxel`,
+        `${TABLES.families[method.architecture.kind].title}, ${counted(Math.round(card.macs_per_voxel), "multiply-add")} a voxel`,
       ],
       ["Data", `${training.dataset}, ${counted(training.patients, "patient")}`],
       [

@@ -38,11 +38,10 @@ export function searchView(showModel) {
     charts.hidden = !search.iterations.length;
     rewards.draw(rewardSeries(search));
     costs.draw(costSeries(search));
-    const found = search.winner ?? search.iterations.at(-1)?.architecture ?? search.start;
     const title = search.winner ? "Network found" : "Network so far";
     fill(
       network,
-      search.start && panel("The network, layer by layer", comparison(search.start, found, title)),
+      search.start && panel("The network, layer by layer", comparison(search.layers, title)),
     );
   }
   return { element: el("div.stack", summary, charts, network), show };

@@ -2,6 +2,7 @@ import { action, api, download, report, watch } from "./api.js";
 import { badge, el, empty, field, fill, heading, panel, select, table } from "./dom.js";
 import { counted, duration, isActive, MISSING, moment } from "./format.js";
 import { searchView, subtitle } from "./search-view.js";
+import { TABLES } from "./tables.js";
 
 const modelLink = (model) => el("a", { href: `#/models/${model.replace(":", "/")}` }, model);
 
@@ -46,10 +47,9 @@ function searchForm(datasets) {
     ),
     name: el("input", { required: true, maxLength: 64, placeholder: "my-model" }),
     budget: el("input", { required: true, value: "30m" }),
-    network: select([
-      ["dense", "Dense, for organs"],
-      ["mdgru", "MD-GRU, for lesions"],
-    ]),
+    network: select(
+      Object.entries(TABLES.families).map(([kind, one]) => [kind, `${one.title}, for ${one.suits}`]),
+    ),
   };
   const start = el("button.primary", "Start");
   async function onsubmit(event) {

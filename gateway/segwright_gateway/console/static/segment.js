@@ -6,14 +6,7 @@ import { dropzone } from "./dropzone.js";
 import { isActive, words } from "./format.js";
 import { failure, progress, waiting } from "./jobs.js";
 import { channelsOf, labelsOf } from "./labels.js";
-
-const OUTPUTS = [
-  ["seg", "DICOM SEG"],
-  ["seg-all-phases", "SEG of every phase"],
-  ["sr", "DICOM report"],
-  ["capture", "DICOM pictures"],
-  ["probabilities", "Probability maps"],
-];
+import { TABLES } from "./tables.js";
 
 export async function segmentPage(root, { parts: [asked], signal }) {
   const cards = await api("models");
@@ -98,7 +91,7 @@ function moreOptions() {
     ["true", "On"],
     ["false", "Off"],
   ]);
-  const boxes = OUTPUTS.map(([value]) => el("input", { type: "checkbox", value }));
+  const boxes = TABLES.outputs.map(([value]) => el("input", { type: "checkbox", value }));
   const element = el(
     "details",
     el("summary", "More options"),
@@ -109,7 +102,7 @@ function moreOptions() {
     ),
     el(
       "div.choices",
-      boxes.map((box, index) => el("label", box, OUTPUTS[index][1])),
+      boxes.map((box, index) => el("label", box, TABLES.outputs[index][1])),
     ),
     el(
       "small.muted",
@@ -118,7 +111,7 @@ function moreOptions() {
   );
   function query() {
     const ticked = boxes.filter((box) => box.checked).map((box) => box.value);
-    const format = ticked.length ? ["nifti", "png", ...ticked].join() : "";
+    const format = ticked.length ? [...TABLES.always, ...ticked].join() : "";
     const given = Object.entries({
       series: series.value
         .trim()

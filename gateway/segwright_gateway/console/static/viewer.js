@@ -2,7 +2,7 @@
 
 import { report, send } from "./api.js";
 import { el, field, fill, select } from "./dom.js";
-import { significant } from "./format.js";
+import { significant, words } from "./format.js";
 import { Slices } from "./slices.js";
 
 const BEAT_MS = 1200;
@@ -27,8 +27,8 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
   const slices = await Slices.open(canvas, mask, signal);
   await slices.load(image);
 
-  const { ed_phase: diastole, es_phase: systole } = job.result.cardiac ?? {};
-  const view = { phase: diastole ?? 0, zoom: 1, opacity: 0.4, labels, showsMask: true };
+  const keyPhases = job.result.key_phases;
+  const view = { phase: keyPhases[0]?.number ?? 0, zoom: 1, opacity: 0.4, labels, showsMask: true };
   const sliders = {
     slice: slider("Slice", (value) => `${value + 1} of ${slices.count(view.plane)}`),
     phase: slider("Phase", (value) => `${value + 1} of ${slices.phases}`, {
@@ -55,7 +55,7 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
       if (signal.aborted) return;
       slices.draw({ ...view, opacity: view.showsMask ? view.opacity : 0 });
       for (const [name, control] of Object.entries(sliders)) control.show(view[name]);
-      const moment = { [diastole]: "End-diastole", [systole]: "End-systole" }[view.phase];
+      const moment = words(keyPhases.find((one) => one.number === view.phase)?.title ?? "");
       fill(caption, [moment, !view.showsMask && "Mask hidden"].filter(Boolean).join(" · "));
       onPhase(view.phase);
     });

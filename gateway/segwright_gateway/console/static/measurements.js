@@ -1,0 +1,35 @@
+// A result's measurements, whatever they are of: a table for each section.
+
+import { el, panel, table } from "./dom.js";
+import { number } from "./format.js";
+
+export function measurementPanels({ measurements, remarks }) {
+  const how =
+    remarks.length > 0 &&
+    el(
+      "details.small",
+      el("summary", "How these are measured"),
+      remarks.map((remark) => el("p.muted", remark)),
+    );
+  const sections = [...Map.groupBy(measurements, (one) => one.section)];
+  return sections.map(([title, members], index) =>
+    members.some((one) => one.value !== null)
+      ? panel(null, el("div.figures", figures(title, members)), index === 0 && how)
+      : panel(title, el("p", "Not given, because it could not be trusted. See the warning above.")),
+  );
+}
+
+/** A row for each title, with the headline ones first, and a column for each group. */
+function figures(heading, measurements) {
+  const groups = [...new Set(measurements.map((one) => one.group.title))];
+  const ordered = measurements.toSorted((a, b) => b.headline - a.headline);
+  const rows = [...Map.groupBy(ordered, (one) => one.title)].map(([title, members]) => {
+    const cells = groups.map((group) => text(members.find((one) => one.group.title === group)));
+    return [title, ...cells].map((cell) => (members[0].headline ? el("strong", cell) : cell));
+  });
+  return table([el("h2", heading), ...groups], rows);
+}
+
+function text({ value, unit } = {}) {
+  return number(value, !unit ? 0 : value < 10 ? 2 : 1, unit);
+}

@@ -1,0 +1,1 @@
+"""Studies that are segmented in the background."""

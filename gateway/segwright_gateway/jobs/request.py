@@ -1,0 +1,93 @@
+"""What a caller asks to have segmented, and running it: at once, or as a job."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from segwright_gateway.http.uploads import Upload
+from segwright_inference.outputs.formats import usual_formats
+from segwright_inference.outputs.writing import write_outputs
+from segwright_inference.pipeline import segment_files
+from segwright_inference.result import Result
+from segwright_shared.channels import Channel
+from segwright_shared.errors import InputError
+from segwright_shared.io.channel_matching import channel_hint
+from segwright_shared.io.inputs import Input
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.records import FrozenRecord
+
+PLAIN_FIELD = re.compile(r"((file|image|input|upload|dicom|data)s?[\W\d_]*)?", re.IGNORECASE)
+
+
+class RequestInput(FrozenRecord):
+    """`path` is relative to the folder of the request's files; "." is all of it."""
+
+    path: str = "."
+    channel: str | None = None
+
+
+class SegmentationRequest(FrozenRecord):
+    """`model` is `name:version`. Without `formats`, the usual ones for the input are written."""
+
+    model: str
+    inputs: tuple[RequestInput, ...] = (RequestInput(),)
+    formats: tuple[str, ...] = ()
+    crf: bool | None = None
+    series: tuple[str, ...] = ()
+
+    def inputs_in(self, files: Path) -> list[Input]:
+        return [Input(files / each.path, each.channel) for each in self.inputs]
+
+    def run(self, models: ModelRegistry, files: Path, out: Path) -> Result:
+        segmentation = segment_files(
+            self.inputs_in(files),
+            models.get(self.model),
+            series=self.series,
+            crf=self.crf,
+            formats=self.formats,
+        )
+        out.mkdir()
+        formats = self.formats or usual_formats(segmentation.study.is_dicom)
+        return write_outputs(segmentation, out, formats)
+
+
+def inputs_from_uploads(
+    uploads: Sequence[Upload], channels: Sequence[Channel]
+) -> tuple[RequestInput, ...]:
+    """Make inputs of uploads: one each, or a folder where there are more than could be volumes."""
+    groups, fields = defaultdict(list), len({upload.field for upload in uploads})
+    for upload in uploads:
+        groups[_channel(upload, fields, channels)].append(upload)
+    inputs = []
+    for number, (channel, group) in enumerate(groups.items(), 1):
+        together = len(group) > (1 if channel else len(channels))
+        folder = f"files-{number}" if together else "."
+        names = [_move(upload, folder, channels) for upload in group]
+        paths = [folder] if together else names
+        inputs += [RequestInput(path=path, channel=channel) for path in paths]
+    return tuple(inputs)
+
+
+def _channel(upload: Upload, fields: int, channels: Sequence[Channel]) -> str | None:
+    field, names = upload.field or "", [channel.name for channel in channels]
+    for name in names:
+        if field.casefold() == name.casefold():
+            return name
+    # A field such as T2 must not quietly stand in for the model's T1.
+    if len(channels) > 1 and fields > 1 and not PLAIN_FIELD.fullmatch(field):
+        raise InputError(
+            f"The field of {upload.path.name} is not one of the model's channels. "
+            f"Call it {', '.join(names)} or file."
+        )
+    return None
+
+
+def _move(upload: Upload, folder: str, channels: Sequence[Channel]) -> str:
+    """A caller's file name can hold a patient's, so only what it says of the channel is kept."""
+    file_name = (upload.filename or "").rpartition("/")[2][-255:]
+    name = upload.path.name + channel_hint(file_name, channels)
+    target = upload.path.parent / folder / name
+    target.parent.mkdir(exist_ok=True)
+    upload.path.rename(target)
+    return name

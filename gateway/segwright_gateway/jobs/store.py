@@ -1,0 +1,173 @@
+"""Jobs: a folder each, with the request, its files, its attempts and at last its outputs."""
+
+import os
+import re
+import shutil
+import uuid
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from segwright_gateway.jobs.request import SegmentationRequest
+from segwright_inference.result import Result
+from segwright_shared.atomic import staged
+from segwright_shared.errors import InputError, NotFoundError, SegwrightError
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.queue.work import State, Work
+from segwright_shared.records import FrozenRecord, StoredRecord
+from segwright_shared.workspace.paths import (
+    JOB,
+    JOB_INPUT,
+    JOB_OUTPUT,
+    NAME_PATTERN,
+    RESULT,
+    Workspace,
+    checked_name,
+)
+
+TASK = "jobs.segment"
+
+Origin = Literal["http", "pacs"]
+
+
+class JobRecord(StoredRecord):
+    """`owner` is the name of the token, or of the DICOM caller, that sent it."""
+
+    request: SegmentationRequest
+    owner: str
+    origin: Origin
+    created: datetime
+
+
+class Job(FrozenRecord):
+    """A job as callers see it. `refused` says that the `error` lay in the input."""
+
+    id: str
+    status: State
+    model: str
+    owner: str
+    origin: Origin
+    created: datetime
+    finished: datetime | None = None
+    error: str | None = None
+    refused: bool = False
+    files: list[str]
+    result: Result | None = None
+
+
+class JobStore:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.root = workspace.jobs
+
+    def create(
+        self,
+        files: Path,
+        request: SegmentationRequest,
+        owner: str,
+        origin: Origin = "http",
+        id: str | None = None,
+    ) -> Job:
+        """Queue a job, which is on disk when this returns. An `id` that exists is left as it is.
+
+        The folder `files` is in the workspace. It is linked, not moved: the caller removes it.
+        """
+        folder = self.root / checked_name(id or uuid.uuid4().hex[:16])
+        pinned = ModelRegistry(self.workspace).get(request.model).card.reference
+        request = request.replace(model=pinned)
+        record = JobRecord(request=request, owner=owner, origin=origin, created=datetime.now(UTC))
+        self.root.mkdir(mode=0o700, exist_ok=True)
+        try:
+            with staged(folder) as draft:
+                record.write(draft / JOB)
+                _link_tree(files, draft / JOB_INPUT)
+        except OSError:
+            if not folder.exists():
+                raise
+        Work(folder).ensure_queued(TASK)
+        return self.get(folder.name)
+
+    def folder(self, id: str) -> Path:
+        if not (re.fullmatch(NAME_PATTERN, id) and (self.root / id).is_dir()):
+            raise no_such_job()
+        return self.root / id
+
+    def folders(self) -> list[Path]:
+        return list(self.root.glob("[!.]*"))
+
+    def unfinished(self) -> list[Work]:
+        return [work for work in map(Work, self.folders()) if not work.has_ended]
+
+    def record(self, id: str) -> JobRecord:
+        try:
+            return JobRecord.read(self.folder(id) / JOB)
+        except FileNotFoundError:
+            raise no_such_job() from None
+
+    def get(self, id: str) -> Job:
+        record, work = self.record(id), Work(self.root / id)
+        state, outcome = work.state, work.outcome
+        result = Result.model_validate(outcome.result) if outcome and outcome.result else None
+        return Job(
+            id=id,
+            status=outcome.state if outcome else state,
+            model=record.request.model,
+            owner=record.owner,
+            origin=record.origin,
+            created=record.created,
+            finished=outcome.finished if outcome else None,
+            error=outcome.error if outcome else None,
+            refused=bool(outcome and outcome.refused),
+            files=[*result.files, RESULT] if result else [],
+            result=result,
+        )
+
+    def all(self) -> list[Job]:
+        """Newest first. A job that is being deleted, or is damaged, hides no other."""
+        jobs = []
+        for folder in self.folders():
+            with suppress(SegwrightError):
+                jobs.append(self.get(folder.name))
+        return sorted(jobs, key=lambda job: job.created, reverse=True)
+
+    def file(self, id: str, name: str) -> Path:
+        job = self.get(id)
+        if name not in job.files:
+            files = ", ".join(job.files) or "none"
+            raise NotFoundError(f"The job has no such file. It is {job.status}; files: {files}.")
+        return self.root / id / JOB_OUTPUT / name
+
+    def cancel(self, id: str) -> None:
+        Work(self.folder(id)).cancel()
+
+    def retry(self, id: str) -> None:
+        work = Work(self.folder(id))
+        if work.state not in ("failed", "cancelled"):
+            raise InputError(f"The job is {work.state}. Only a failed or cancelled one is retried.")
+        work.reopen()
+        work.ensure_queued(TASK)
+
+    def delete(self, id: str) -> None:
+        """The folder is renamed first, so it is gone at once. `JobMonitor` removes any remains."""
+        shutil.rmtree(
+            self.folder(id).rename(self.root / f".{uuid.uuid4().hex}"), ignore_errors=True
+        )
+
+    def run(self, id: str) -> Result:
+        """Segment the job's study, unless an attempt that was then killed has already done so."""
+        folder, request = self.folder(id), self.record(id).request
+        if not (folder / JOB_OUTPUT).exists():
+            with staged(folder / JOB_OUTPUT) as draft:
+                request.run(ModelRegistry(self.workspace), folder / JOB_INPUT, draft)
+        return Result.read(folder / JOB_OUTPUT / RESULT)
+
+
+def no_such_job() -> NotFoundError:
+    return NotFoundError("There is no such job. It may have been deleted, or have expired.")
+
+
+def _link_tree(source: Path, target: Path) -> None:
+    target.mkdir()
+    for path in source.iterdir():
+        (_link_tree if path.is_dir() else os.link)(path, target / path.name)

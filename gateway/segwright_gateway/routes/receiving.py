@@ -1,0 +1,65 @@
+"""The query and body of the segment and job routes, as a `SegmentationRequest`."""
+
+from pathlib import Path
+from typing import Any
+
+from apiflask import Schema
+from apiflask.fields import Boolean, List, String
+from flask import request
+
+from segwright_gateway import audit
+from segwright_gateway.http.access import current_workspace
+from segwright_gateway.http.uploads import Upload, receive
+from segwright_gateway.jobs.request import RequestInput, SegmentationRequest, inputs_from_uploads
+from segwright_gateway.pacs import fetch_study
+from segwright_shared.errors import InputError
+from segwright_shared.io.contents import is_dicom
+from segwright_shared.models.registry import ModelRegistry
+
+
+class Options(Schema):
+    crf = Boolean(metadata={"description": "Overrides the model's own choice."})
+    series = List(String(), metadata={"description": "Series numbers or UIDs to use."})
+    study = String(metadata={"description": "A study's UID, to fetch in place of a body."})
+    archive = String(metadata={"description": "The configured archive that holds that study."})
+
+
+def receive_request(
+    model: str, options: dict[str, Any], formats: list[str], files: Path
+) -> SegmentationRequest:
+    """Find the model, then put the request's study into the folder `files`."""
+    card = ModelRegistry(current_workspace()).get(model).card
+    audit.note(model=card.reference)
+    if "study" in options:
+        files.mkdir()
+        fetch_study(current_workspace(), options.get("archive"), options["study"], files)
+        inputs: tuple[RequestInput, ...] = (RequestInput(),)
+    elif "archive" in options:
+        raise InputError("Give the `study` to fetch from the archive.")
+    else:
+        uploads = receive(files)
+        if misplaced := {upload.field for upload in uploads} & {"crf", "series", "format"}:
+            raise InputError(f"Give `{misplaced.pop()}` in the query, not as a field of the form.")
+        if request.mimetype == "multipart/related" and len(uploads) > 1:
+            _require_dicom(uploads)
+        inputs = inputs_from_uploads(uploads, card.method.preprocessing.channels)
+    return SegmentationRequest(
+        model=card.reference,
+        inputs=inputs,
+        formats=tuple(formats),
+        crf=options.get("crf"),
+        series=tuple(listed(options.get("series", []))),
+    )
+
+
+def _require_dicom(uploads: list[Upload]) -> None:
+    """A folder may hold stray files, but here one would be a slice that was damaged on the way."""
+    for number, upload in enumerate(uploads, 1):
+        with upload.path.open("rb") as file:
+            if not is_dicom(file.read(132)):
+                raise InputError(f"Part {number} of the multipart/related body is not DICOM.")
+
+
+def listed(values: list[str]) -> list[str]:
+    """A parameter may be repeated, or hold a list with commas."""
+    return [item.strip() for value in values for item in value.split(",") if item.strip()]

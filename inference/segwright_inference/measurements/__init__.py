@@ -1,0 +1,1 @@
+"""The numbers that a mask gives, and the checks on them."""

@@ -1,0 +1,1 @@
+"""The heart's function, and the checks on its mask."""

@@ -1,0 +1,192 @@
+"""A BINARY DICOM Segmentation of one phase, on the source's grid, with empty frames kept.
+
+highdicom describes the segments. The frames are laid out here, because its `Segmentation` takes
+neither slices from several series nor some frames of a multi-frame cine.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from highdicom import AlgorithmIdentificationSequence
+from highdicom.color import CIELabColor
+from highdicom.seg import SegmentDescription
+from pydicom import Dataset
+from pydicom.tag import Tag
+from pydicom.uid import UID, SegmentationStorage
+from pydicom.valuerep import format_number_as_ds
+
+from segwright_inference.measurements.analysis import Phase
+from segwright_inference.outputs.dicom import codes
+from segwright_inference.outputs.dicom.context import DicomContext, item, new_uid, reference
+from segwright_inference.outputs.phases import all_phases, key_phases
+from segwright_inference.outputs.pictures.drawing import colour
+from segwright_inference.result import Result
+from segwright_inference.segmentation import Segmentation
+from segwright_shared.io.dicom import MANUFACTURER
+from segwright_shared.io.dicom.frames import Frame
+from segwright_shared.io.dicom.grouping import grouped
+from segwright_shared.io.dicom.stack import LPS_TO_RAS, Stack
+from segwright_shared.models.card import ModelCard
+
+FIRST_SERIES_NUMBER = 9100
+BINARY_PIXELS = {
+    "ImageType": ["DERIVED", "PRIMARY"],
+    "SegmentationType": "BINARY",
+    "SegmentsOverlap": "NO",
+    "SamplesPerPixel": 1,
+    "PhotometricInterpretation": "MONOCHROME2",
+    "PixelRepresentation": 0,
+    "BitsAllocated": 1,
+    "BitsStored": 1,
+    "HighBit": 0,
+    "LossyImageCompression": "00",
+}
+
+
+def write_key_phases(segmentation: Segmentation, result: Result, folder: Path) -> None:
+    """A cine that no analysis knows has no phases that matter more, and so gets them all."""
+    phases = key_phases if result.analyses else all_phases
+    _write(segmentation, result, folder, phases(segmentation, result))
+
+
+def write_all_phases(segmentation: Segmentation, result: Result, folder: Path) -> None:
+    _write(segmentation, result, folder, all_phases(segmentation, result))
+
+
+def seg_file(folder: Path, phase: Phase) -> Path:
+    return folder / (f"seg-{phase.name}.dcm" if phase.name else "seg.dcm")
+
+
+def _write(segmentation: Segmentation, result: Result, folder: Path, phases: list[Phase]) -> None:
+    context = DicomContext.of(segmentation, result)
+    for phase in phases:
+        if not (path := seg_file(folder, phase)).exists():
+            _seg(segmentation, phase, context).save_as(path, enforce_file_format=True)
+
+
+def _seg(segmentation: Segmentation, phase: Phase, context: DicomContext) -> Dataset:
+    stack, labels = context.stack, segmentation.card.method.scored_labels
+    frames = [phases[phase.number] for phases in stack.slices]
+    title = f"{phase.title} segmentation".strip()
+    seg = context.new(SegmentationStorage, "SEG", title, FIRST_SERIES_NUMBER + phase.number)
+    seg.update(item(**BINARY_PIXELS))
+    seg.Columns, seg.Rows = stack.first.plane.size
+    seg.NumberOfFrames = len(labels) * len(frames)
+    seg.FrameOfReferenceUID = _frame_of_reference(frames)
+    seg.PositionReferenceIndicator = ""
+    seg.ContentLabel, seg.ContentCreatorName = "RESEARCH", ""
+    seg.ContentDescription, seg.ImageComments = seg.SeriesDescription, context.comments
+    seg.SegmentSequence = list(_segments(segmentation.card))
+    seg.ReferencedSeriesSequence = _referenced_series(frames)
+    seg.update(_dimensions())
+    seg.SharedFunctionalGroupsSequence = [_shared_groups(stack)]
+    seg.PerFrameFunctionalGroupsSequence = list(_frame_groups(frames, len(labels)))
+    planes = segmentation.mask.phases[phase.number].T
+    seg.add_new(
+        "PixelData", "OB", _packed([(plane, label.value) for label in labels for plane in planes])
+    )
+    return seg
+
+
+def _segments(card: ModelCard) -> Iterator[Dataset]:
+    algorithm = AlgorithmIdentificationSequence(
+        f"{MANUFACTURER} {card.name}"[:64], codes.ARTIFICIAL_INTELLIGENCE, str(card.version)
+    )
+    for place, label in enumerate(card.method.scored_labels):
+        category, kind = map(codes.concept, label.category_and_type)
+        yield SegmentDescription(
+            place + 1,
+            label.name.replace("\\", "/")[:64],
+            category,
+            kind,
+            algorithm_type="AUTOMATIC",
+            algorithm_identification=algorithm,
+            display_color=CIELabColor.from_rgb(*colour(place)),
+        )
+
+
+def _frame_of_reference(frames: list[Frame]) -> str:
+    """Where an anonymiser gave each image its own, one that is well formed."""
+    uids = [UID(frame.frame_of_reference) for frame in frames]
+    return max(uids, key=lambda uid: uid.is_valid) or new_uid()
+
+
+def _referenced_series(frames: list[Frame]) -> list[Dataset]:
+    instances = dict.fromkeys(frame.instance for frame in frames)
+    return [
+        item(
+            SeriesInstanceUID=members[0].series.uid,
+            ReferencedInstanceSequence=[
+                item(ReferencedSOPClassUID=each.sop_class, ReferencedSOPInstanceUID=each.uid)
+                for each in members
+            ],
+        )
+        for members in grouped(instances, lambda instance: instance.series.uid)
+    ]
+
+
+def _dimensions() -> Dataset:
+    uid = new_uid()
+    indices = (
+        ("ReferencedSegmentNumber", "SegmentIdentificationSequence"),
+        ("ImagePositionPatient", "PlanePositionSequence"),
+    )
+    return item(
+        DimensionOrganizationSequence=[item(DimensionOrganizationUID=uid)],
+        DimensionIndexSequence=[
+            item(
+                DimensionOrganizationUID=uid,
+                DimensionIndexPointer=Tag(attribute),
+                FunctionalGroupPointer=Tag(group),
+            )
+            for attribute, group in indices
+        ],
+    )
+
+
+def _shared_groups(stack: Stack) -> Dataset:
+    plane = stack.first.plane
+    step_mm = format_number_as_ds(round(plane.normal @ (LPS_TO_RAS @ stack.affine)[:3, 2], 6))
+    measures = item(
+        PixelSpacing=_decimals(plane.spacing_mm[::-1]),
+        SliceThickness=step_mm,
+        SpacingBetweenSlices=step_mm,
+    )
+    return item(
+        PixelMeasuresSequence=[measures],
+        PlaneOrientationSequence=[item(ImageOrientationPatient=_decimals(plane.orientation))],
+    )
+
+
+def _frame_groups(frames: list[Frame], segments: int) -> Iterator[Dataset]:
+    derivation = item(DerivationCodeSequence=[codes.SEGMENTATION])
+    purpose = item(PurposeOfReferenceCodeSequence=[codes.SOURCE_IMAGE])
+    places = []
+    for frame in frames:
+        source = reference(frame)
+        source.update(purpose)
+        source.SpatialLocationsPreserved = "YES"
+        derived = item(SourceImageSequence=[source])
+        derived.update(derivation)
+        position = item(ImagePositionPatient=_decimals(frame.position))
+        places.append(item(DerivationImageSequence=[derived], PlanePositionSequence=[position]))
+    for segment in range(1, segments + 1):
+        identification = item(SegmentIdentificationSequence=[item(ReferencedSegmentNumber=segment)])
+        for number, place in enumerate(places, 1):
+            groups = item(FrameContentSequence=[item(DimensionIndexValues=[segment, number])])
+            groups.update(place)
+            groups.update(identification)
+            yield groups
+
+
+def _packed(frames: list[tuple[np.ndarray, int]]) -> bytes:
+    """Frames follow each other bit by bit; eight of them always end on a byte."""
+    batches = (frames[start : start + 8] for start in range(0, len(frames), 8))
+    bits = (np.stack([plane == value for plane, value in batch]) for batch in batches)
+    packed = b"".join(np.packbits(batch, bitorder="little").tobytes() for batch in bits)
+    return packed + b"\0" * (len(packed) % 2)
+
+
+def _decimals(values: tuple[float, ...]) -> list[str]:
+    return [format_number_as_ds(value) for value in values]

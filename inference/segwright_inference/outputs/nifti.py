@@ -1,0 +1,21 @@
+"""The mask and the probabilities as NIfTI, on the input's grid."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from segwright_inference.result import Result
+from segwright_inference.segmentation import Segmentation
+from segwright_shared.io.nifti import write_nifti
+
+
+def write_mask(segmentation: Segmentation, result: Result, folder: Path) -> None:
+    write_nifti(segmentation.mask, folder / "mask.nii.gz")
+
+
+def write_probabilities(segmentation: Segmentation, result: Result, folder: Path) -> None:
+    assert segmentation.probabilities is not None
+    for index, label in enumerate(segmentation.card.method.scored_labels, 1):
+        name = re.sub(r"[^\w-]+", "_", label.name)[:64]
+        volume = replace(segmentation.mask, data=segmentation.probabilities[..., index])
+        write_nifti(volume, folder / f"probabilities-{label.value}-{name}.nii.gz")

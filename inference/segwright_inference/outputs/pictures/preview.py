@@ -1,0 +1,126 @@
+"""One picture of a result: slices with outlines, the measurements, and a cine's volume curves."""
+
+import textwrap
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from segwright_inference.outputs.phases import key_phases
+from segwright_inference.outputs.pictures.drawing import colour, draw_slice, grey_window
+from segwright_inference.result import Result
+from segwright_inference.segmentation import Segmentation
+
+TILES, TILE_PX = 4, 320
+WIDTH_PX = TILES * TILE_PX
+LINE_PX, CURVES_PX = 24, 240
+WHITE, GREY, AMBER = (235, 235, 235), (120, 120, 120), (255, 190, 60)
+MAX_LEGEND = 12
+
+Line = tuple[str, tuple[int, int, int]]
+
+
+def write_preview(segmentation: Segmentation, result: Result, folder: Path) -> None:
+    draw_preview(segmentation, result).save(folder / "preview.png", compress_level=1)
+
+
+def draw_preview(segmentation: Segmentation, result: Result) -> Image.Image:
+    parts = [text_block(_lines(segmentation, result), WIDTH_PX), _slices(segmentation, result)]
+    if segmentation.mask.is_cine:
+        parts.append(_curves(segmentation, result))
+    return stacked(parts)
+
+
+def stacked(parts: list[Image.Image]) -> Image.Image:
+    whole = Image.new("RGB", (max(p.width for p in parts), sum(p.height for p in parts)))
+    top = 0
+    for part in parts:
+        whole.paste(part, ((whole.width - part.width) // 2, top))
+        top += part.height
+    return whole
+
+
+def text_block(lines: list[Line], width_px: int) -> Image.Image:
+    wrapped = [(row, fill) for text, fill in lines for row in textwrap.wrap(text, width_px // 9)]
+    block = Image.new("RGB", (width_px, LINE_PX * len(wrapped) + 12))
+    pen = ImageDraw.Draw(block)
+    for row, (text, fill) in enumerate(wrapped):
+        pen.text((10, 8 + row * LINE_PX), text, fill, _font())
+    return block
+
+
+def heading(result: Result) -> list[Line]:
+    """What every picture says: the model, its intended use and the warnings."""
+    warnings = [(f"Warning: {warning.message}", AMBER) for warning in result.warnings]
+    return [(f"Segwright {result.model}. {result.intended_use}", WHITE), *warnings]
+
+
+def _lines(segmentation: Segmentation, result: Result) -> list[Line]:
+    lines = heading(result)
+    by_group = defaultdict(list)
+    for each in sorted(result.measurements, key=lambda each: not each.headline):
+        if each.value is not None:
+            by_group[each.group.title].append(
+                f"{each.title} {round(each.value, 1)} {each.unit}".strip()
+            )
+    lines += [(f"{group}: {', '.join(texts)}", WHITE) for group, texts in by_group.items()]
+    for place, label in enumerate(segmentation.card.method.scored_labels[:MAX_LEGEND]):
+        volume_ml = result.volumes_ml[label.name]
+        is_shown = isinstance(volume_ml, float) and not result.is_implausible
+        lines.append(
+            (f"{label.name}: {volume_ml:.1f} ml" if is_shown else label.name, colour(place))
+        )
+    return lines
+
+
+def _slices(segmentation: Segmentation, result: Result) -> Image.Image:
+    """A row for each key phase, of slices spread over the mask."""
+    image, mask = segmentation.study.channels[0], segmentation.mask
+    phases, window = key_phases(segmentation, result), grey_window(image)
+    is_marked = np.moveaxis(mask.phases[phases[0].number], image.slice_axis, 0).any(axis=(1, 2))
+    marked = np.flatnonzero(is_marked) if is_marked.any() else np.arange(is_marked.size)
+    indices = dict.fromkeys(marked[((np.arange(TILES) + 0.5) * len(marked) / TILES).astype(int)])
+    sheet = Image.new("RGB", (WIDTH_PX, TILE_PX * len(phases)))
+    labels = segmentation.card.method.scored_labels
+    for row, phase in enumerate(phases):
+        for column, index in enumerate(indices):
+            tile = draw_slice(
+                image, mask, labels, index, phase=phase.number, size_px=TILE_PX - 4, window=window
+            )
+            corner = (column * TILE_PX + 2, row * TILE_PX + 2)
+            sheet.paste(tile, corner)
+            caption = f" slice {index + 1}  {phase.title}"
+            ImageDraw.Draw(sheet).text(
+                corner, caption, WHITE, _font(), stroke_width=1, stroke_fill=0
+            )
+    return sheet
+
+
+def _curves(segmentation: Segmentation, result: Result) -> Image.Image:
+    curves_ml = np.array(list(result.volumes_ml.values()))
+    top_ml = max(curves_ml.max(), 1) * 1.05
+    left, right, top, bottom = 80, WIDTH_PX - 60, 30, CURVES_PX - 34
+    across = np.linspace(left, right, curves_ml.shape[1])
+    chart = Image.new("RGB", (WIDTH_PX, CURVES_PX))
+    pen = ImageDraw.Draw(chart)
+    for share in (0, 0.5, 1):
+        y = bottom + share * (top - bottom)
+        pen.line([(left, y), (right, y)], (60, 60, 60))
+        pen.text((left - 8, y), f"{share * top_ml:.0f} ml", GREY, _font(), anchor="rm")
+    for phase in key_phases(segmentation, result):
+        x = across[phase.number]
+        pen.line([(x, top), (x, bottom)], GREY)
+        pen.text((x, top - 10), phase.title, WHITE, _font(), anchor="ms")
+    for number in range(0, len(across), -(-len(across) // 30)):
+        pen.text((across[number], bottom + 8), str(number), GREY, _font(), anchor="mt")
+    for place, curve_ml in enumerate(curves_ml):
+        heights = bottom + curve_ml / top_ml * (top - bottom)
+        pen.line(list(zip(across, heights, strict=True)), colour(place), width=3, joint="curve")
+    return chart
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(16)

@@ -1,0 +1,1 @@
+"""From a study to a network's logits, patch by patch."""

@@ -1,0 +1,38 @@
+"""A published network as a function, run by ONNX Runtime in this process or by Triton."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from segwright_inference.runtimes.onnx_runtime import Runner, import_onnxruntime, onnx_runner
+from segwright_shared.models.registry import PublishedModel
+from segwright_shared.settings import Settings
+
+if TYPE_CHECKING:
+    pass
+
+LOADED_MODELS = 8
+
+
+def load_runner(model: PublishedModel) -> Runner:
+    """The model's network, loaded once: in Triton if `SEGWRIGHT_TRITON_URL` is set."""
+    written_ns = model.onnx.stat().st_mtime_ns  # A workspace made anew reuses the paths.
+    return _load(model.onnx, written_ns, model.card.method.classes, Settings().triton_url)
+
+
+def check_runtime() -> str:
+    """Say what runs the networks, or raise if it cannot."""
+    if url := Settings().triton_url:
+        from segwright_inference.runtimes.triton import check_server
+
+        return check_server(url)
+    return f"ONNX Runtime {import_onnxruntime().__version__}, in process."
+
+
+@lru_cache(maxsize=LOADED_MODELS)
+def _load(path: Path, written_ns: int, classes: int, triton_url: str | None) -> Runner:
+    if triton_url is None:
+        return onnx_runner(path)
+    from segwright_inference.runtimes.triton import TritonRunner
+
+    return TritonRunner(triton_url, path, classes)

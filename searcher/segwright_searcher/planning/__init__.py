@@ -1,0 +1,1 @@
+"""The network to start from, its recipe, and the space to search around it."""

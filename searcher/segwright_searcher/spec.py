@@ -1,0 +1,137 @@
+"""Resolve a request to a plan, refusing it before anything is stored if it cannot work."""
+
+import shlex
+from typing import Any
+
+from pydantic import ValidationError
+
+from segwright_searcher.planning.dense import steps_per_epoch
+from segwright_searcher.planning.planner import planner_for
+from segwright_searcher.request import ConfigFile, SearchRequest
+from segwright_shared.datasets.registry import Dataset, DatasetRegistry
+from segwright_shared.datasets.splits import split
+from segwright_shared.errors import InputError
+from segwright_shared.models.families import DEFAULT_FAMILY
+from segwright_shared.models.inference_config import InferenceConfig, Postprocessing
+from segwright_shared.models.registry import ModelRegistry, PublishedModel
+from segwright_shared.records import StoredRecord, validation_message
+from segwright_shared.training.recipe import Plan, Recipe
+from segwright_shared.workspace.paths import WEIGHTS, Workspace, checked_name
+
+FINE_TUNING_RATE = 0.5
+
+
+class SearchSpec(StoredRecord):
+    """A request with the plan that it was resolved to.
+
+    `parent` is the version that `--from` named, and `initial_weights` its path in the workspace.
+    """
+
+    request: SearchRequest
+    plan: Plan
+    steps_per_epoch: int
+    parent: str | None = None
+    initial_weights: str | None = None
+
+    @property
+    def command(self) -> str:
+        request = self.request
+        words = ["segwright", "search" if request.search else "train", request.dataset]
+        options = request.model_dump(
+            by_alias=True, exclude_defaults=True, exclude={"dataset", "search", "config"}
+        )
+        for name, value in options.items():
+            words.append("--" + name.replace("_", "-"))
+            if isinstance(value, float):
+                words.append(f"{value:g}s" if value % 60 else f"{value / 60:g}m")
+            elif value is not True:
+                words.append(str(value))
+        command = shlex.join(words)
+        if request.config != ConfigFile():
+            config = shlex.quote(request.config.model_dump_json(exclude_defaults=True))
+            command += f" --config <(echo {config})"
+        return command
+
+
+def spec_for(request: SearchRequest, workspace: Workspace) -> SearchSpec:
+    checked_name(request.name)
+    dataset = DatasetRegistry(workspace).get(request.dataset)
+    slices = sum(case.shape[0] for case in split(dataset, request.fold).training)
+    parent = ModelRegistry(workspace).get(request.parent) if request.parent else None
+    _check_options(request, dataset, parent)
+    return SearchSpec(
+        request=request,
+        plan=_plan(request, dataset, parent, slices),
+        steps_per_epoch=steps_per_epoch(slices),
+        parent=parent.card.reference if parent else None,
+        initial_weights=workspace.relative(parent.folder / WEIGHTS) if parent else None,
+    )
+
+
+def _plan(
+    request: SearchRequest, dataset: Dataset, parent: PublishedModel | None, slices: int
+) -> Plan:
+    architecture = request.config.architecture
+    if parent:
+        config = parent.card.method.replace(refinement=Postprocessing(), labels=dataset.labels)
+        recipe = planner_for(config.architecture.kind).recipe(dataset, config)
+        recipe = recipe.replace(learning_rate=recipe.learning_rate * FINE_TUNING_RATE)
+    else:
+        planner = planner_for(
+            architecture.kind if architecture else request.network or DEFAULT_FAMILY
+        )
+        paper = planner.paper_plan(dataset, slices) if request.preset == "paper" else None
+        config = paper.method if paper else planner.config(dataset)
+        config = config.replace(architecture=architecture or config.architecture)
+        recipe = paper.recipe if paper else planner.recipe(dataset, config)
+    return Plan(method=config, recipe=_changed(recipe, request.config.recipe, config))
+
+
+def _changed(recipe: Recipe, changes: dict[str, Any], config: InferenceConfig) -> Recipe:
+    fields = recipe.model_dump() | changes
+    if isinstance(varied := changes.get("augmentation"), dict):
+        fields["augmentation"] = recipe.augmentation.model_dump() | varied
+    try:
+        recipe = Recipe.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(f"In the config's recipe, {validation_message(error)}.") from None
+    multiple = config.architecture.multiple
+    for shape in recipe.sample_shapes:
+        if any(size < 1 or size % step for size, step in zip(shape, multiple, strict=True)):
+            raise InputError(f"This network needs sample shapes in multiples of {multiple}.")
+    return recipe
+
+
+def _check_options(request: SearchRequest, dataset: Dataset, parent: PublishedModel | None) -> None:
+    given = request.config.architecture
+    if given and request.network not in (None, given.kind):
+        raise InputError(f"The config's architecture is not of the kind {request.network}.")
+    if request.refit and (parent is None or request.search):
+        raise InputError("Refit a scored model with `train DATASET --from MODEL --refit`.")
+    if request.max_latency and (request.preset == "paper" or not request.search):
+        raise InputError("--max-latency guides the default search, and nothing else.")
+    if parent is None:
+        return
+    card = parent.card
+    if (
+        given
+        or request.preset == "paper"
+        or request.network not in (None, card.method.architecture.kind)
+    ):
+        raise InputError(f"{card.reference} decides the network, so it cannot be chosen as well.")
+    theirs, ours = (
+        [(x.value, x.name) for x in labels] for labels in (card.method.labels, dataset.labels)
+    )
+    if [value for value, _ in theirs] != [value for value, _ in ours]:
+        raise InputError(f"{card.reference} has the labels {theirs}, but the dataset has {ours}.")
+    theirs_seen, ours_seen = card.method.preprocessing.channels, dataset.channels
+    if [c.modality == "CT" for c in theirs_seen] != [c.modality == "CT" for c in ours_seen]:
+        raise InputError(
+            f"{card.reference} takes {[c.name for c in theirs_seen]}, "
+            f"but the dataset has {[c.name for c in ours_seen]}."
+        )
+    if request.refit and card.training.dataset_digest != dataset.digest:
+        raise InputError(
+            f"{card.reference} was scored on another dataset, so a refit on {dataset.name} would "
+            "have no scores. Train once without --refit first."
+        )

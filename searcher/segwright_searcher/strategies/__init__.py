@@ -1,0 +1,1 @@
+"""The policy gradient, and the two searches that use it."""

@@ -1,0 +1,1 @@
+"""What `import segwright` offers, and the commands call."""

@@ -1,0 +1,84 @@
+"""Which predicted mask goes with which reference, in folders as people lay them out."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from segwright_shared.errors import InputError
+from segwright_shared.io.readers import IMAGE_SUFFIXES, has_image_suffix, image_stem
+
+# A name that says "mask": alone, as in x/wmh.nii.gz, or as an ending, as in x_gt.nii.gz.
+MASK_WORDS = "gt|labels?|mask|pred|prediction|ref|reference|result|seg|segmentation|truth|wmh"
+MASK_WORD = re.compile(rf"(?i)(^|[-_. ])({MASK_WORDS})$")
+NOT_MASKS = re.compile(r"(?i)(^|/)(\.|__MACOSX/|images(Tr|Ts)?/)|_4d\.")
+FIRST_CHANNEL = "_0000"  # nnU-Net's name for an image, which its results' folder inherits.
+LISTED = 8
+
+
+class Pair(NamedTuple):
+    case: str
+    prediction: Path
+    reference: Path
+
+
+def pair_masks(predictions: Path, references: Path) -> tuple[list[Pair], list[str]]:
+    """A pair for every reference, and the names of the predictions that have none.
+
+    A reference with no prediction is refused, since leaving it out could raise the score.
+    """
+    sides = [_masks(predictions), _masks(references)]
+    if not (predictions.is_dir() and references.is_dir()):
+        if max(map(len, sides)) > 1:
+            raise InputError("Give two files or two folders: one mask cannot match several.")
+        (_, prediction), (case, reference) = sides[0][0], sides[1][0]
+        return [Pair(case.name or references.resolve().name, prediction, reference)], []
+    # A case goes by its own name, unless two share one, as the patients of two sites may.
+    by_path = any(len({case.name.casefold() for case, _ in side}) < len(side) for side in sides)
+    found, wanted = (_by_name(side, by_path) for side in sides)
+    if missing := [str(file) for key, (_, file) in wanted.items() if key not in found]:
+        raise InputError(
+            f"{len(missing)} of {len(wanted)} references have no prediction in {predictions}: "
+            f"{', '.join(missing[:LISTED])}{', ...' * (len(missing) > LISTED)}. "
+            "Segment those cases, or give a folder with only the references to score."
+        )
+    pairs = [
+        Pair(name or references.resolve().name, found[key][1], file)
+        for key, (name, file) in wanted.items()
+    ]
+    return pairs, [name for key, (name, _) in found.items() if key not in wanted]
+
+
+def _masks(root: Path) -> list[tuple[Path, Path]]:
+    """Each mask's case, as a relative path, and its file. Images beside masks are left out."""
+    if not root.is_dir():
+        return [(Path(image_stem(root.name)), root)]
+    marked: list[tuple[Path, Path]] = []
+    plain: list[tuple[Path, Path]] = []
+    case_folders = set()
+    for file in sorted(root.rglob("*")):
+        relative = file.relative_to(root)
+        if not has_image_suffix(file.name) or NOT_MASKS.search(relative.as_posix()):
+            continue
+        name, is_marked = MASK_WORD.subn("", image_stem(file.name))
+        (marked if is_marked else plain).append((relative.parent / name, file))
+        if not name:
+            case_folders.add(relative.parent)
+    cases = {case for case, _ in marked}
+    masks = marked + [
+        (case, file)
+        for case, file in plain
+        if case not in cases and case_folders.isdisjoint(case.parents)
+    ]
+    if not masks:
+        raise InputError(f"{root} holds no {' or '.join(IMAGE_SUFFIXES)} masks.")
+    return sorted(masks)
+
+
+def _by_name(masks: list[tuple[Path, Path]], by_path: bool) -> dict[str, tuple[str, Path]]:
+    named: dict[str, tuple[str, Path]] = {}
+    for case, file in masks:
+        name = (case.as_posix() if by_path else case.name).removesuffix(FIRST_CHANNEL)
+        if (key := name.casefold()) in named:
+            raise InputError(f"{named[key][1]} and {file} are masks of the same case. Remove one.")
+        named[key] = name, file
+    return named

@@ -1,0 +1,63 @@
+"""Segment a study in this process."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from segwright_inference.measuring import measure
+from segwright_inference.outputs.formats import check_formats
+from segwright_inference.outputs.writing import write_outputs
+from segwright_inference.pipeline import segment_files
+from segwright_inference.result import Result
+from segwright_shared.io.inputs import Input
+from segwright_shared.logs import quiet_pydicom
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.workspace.paths import Workspace
+
+Given = str | PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Segmented:
+    """`mask` has the input's own shape, and `affine` takes its indices to RAS millimetres."""
+
+    mask: np.ndarray
+    affine: np.ndarray
+    result: Result
+
+
+@quiet_pydicom()
+def segment(
+    inputs: Given | Sequence[Given],
+    model: str,
+    *,
+    out: Given | None = None,
+    formats: Collection[str] = ("nifti",),
+    crf: bool | None = None,
+    series: Sequence[str] = (),
+) -> Segmented:
+    """Segment one study.
+
+    Args:
+        inputs: Its files, folders or zips. `"CHANNEL=path"` says which channel one gives.
+        model: `NAME`, or `NAME:VERSION`.
+        out: A folder to write `formats` and result.json into. Without it nothing is written.
+        formats: The outputs to write.
+        crf: Overrides the model's choice of whether to use its CRF.
+        series: The DICOM series to use, by number or UID.
+    """
+    check_formats(formats)
+    given = [inputs] if isinstance(inputs, str | PathLike) else inputs
+    segmentation = segment_files(
+        [Input.parse(each) for each in given],
+        ModelRegistry(Workspace.from_settings()).get(model),
+        series=series,
+        crf=crf,
+        formats=formats,
+    )
+    result = write_outputs(segmentation, Path(out), formats) if out else measure(segmentation)
+    mask = segmentation.on_input_grid().mask
+    return Segmented(mask.data, mask.affine, result)

@@ -1,0 +1,35 @@
+"""ACDC's layout: a folder for each patient, with two labelled frames of a cine."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+from segwright_shared.channels import Channel
+from segwright_shared.datasets.layouts.files import Files, read_files
+from segwright_shared.datasets.layouts.raw import RawCase, RawDataset
+from segwright_shared.labels import Label
+
+ACDC_TERMS = (
+    "Trained on ACDC, labelled at the University Hospital of Dijon and published with CREATIS. "
+    "Cite O. Bernard et al., IEEE Transactions on Medical Imaging 37(11), 2018, "
+    "doi:10.1109/TMI.2018.2837502. The data is reported as CC BY-NC-SA 4.0: no commercial use."
+)
+
+
+def find_dataset(files: Files) -> RawDataset | None:
+    frames = {
+        match[1]: match[2]
+        for key in files.images
+        if (match := re.fullmatch(r"((?:.*/)?([^/]+)_frame\d+)(?:_gt)?", key))
+    }
+    if not frames:
+        return None
+    cases = [
+        RawCase(Path(key).name, patient, partial(read_files, files, [key], f"{key}_gt"))
+        for key, patient in frames.items()
+    ]
+    names = ("right_ventricle", "myocardium", "left_ventricle")
+    labels = [Label(value=value, name=name) for value, name in enumerate(names, 1)]
+    return RawDataset(
+        "ACDC", [Channel(name="cine", modality="MR")], labels, cases, terms=ACDC_TERMS
+    )

@@ -1,0 +1,36 @@
+"""The table of dataset layouts.
+
+A new layout is a module in this folder and a row of `LAYOUTS`. The module has a function
+`find_dataset(files: Files) -> RawDataset | None`, which reads no voxels.
+"""
+
+from importlib import import_module
+from pathlib import Path
+
+from segwright_shared.datasets.layouts.files import Files
+from segwright_shared.datasets.layouts.packed import open_packed
+from segwright_shared.datasets.layouts.raw import RawDataset
+from segwright_shared.errors import InputError
+
+LAYOUTS = {
+    "decathlon": "dataset.json (Decathlon, nnU-Net)",
+    "acdc": "patientNNN_frameNN_gt.nii.gz (ACDC)",
+    "wmh": "wmh.nii.gz beside pre/FLAIR.nii.gz (WMH challenge)",
+    "dicom": "DICOM series with their SEGs",
+}
+"""Each module, and what it looks for. They are imported and tried in this order."""
+
+
+def find_raw_dataset(path: Path) -> RawDataset:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.is_file():
+        return open_packed(path)
+    files = Files(path)
+    for module in LAYOUTS:
+        if raw := import_module(f"{__package__}.{module}").find_dataset(files):
+            return raw
+    *others, last = LAYOUTS.values()
+    raise InputError(
+        f"{path} is in no layout that Segwright knows. It looks for {', '.join(others)}, or {last}."
+    )

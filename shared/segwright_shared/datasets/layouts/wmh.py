@@ -1,0 +1,35 @@
+"""The WMH challenge's layout: FLAIR, T1 and a lesion mask for each patient."""
+
+import re
+from functools import partial
+
+from segwright_shared.channels import Channel
+from segwright_shared.datasets.layouts.files import Files, read_files
+from segwright_shared.datasets.layouts.raw import RawCase, RawDataset
+from segwright_shared.labels import Label
+
+
+def find_dataset(files: Files) -> RawDataset | None:
+    folders = {
+        match[1]
+        for key in files.images
+        if (match := re.fullmatch(r"(.+)/(?:wmh|pre/flair|pre/t1)", key))
+    }
+    if not folders:
+        return None
+    cases = [
+        RawCase(
+            folder,
+            folder,
+            partial(
+                read_files, files, [f"{folder}/pre/flair", f"{folder}/pre/t1"], f"{folder}/wmh"
+            ),
+        )
+        for folder in sorted(folders)
+    ]
+    channels = [Channel(name="FLAIR", modality="MR"), Channel(name="T1", modality="MR")]
+    labels = [
+        Label(value=1, name="lesion", kind="lesions"),
+        Label(value=2, name="other_pathology", ignored=True),
+    ]
+    return RawDataset("WMH challenge", channels, labels, cases)

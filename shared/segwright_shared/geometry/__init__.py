@@ -1,0 +1,1 @@
+"""Voxels in patient coordinates, and moving them between grids."""

@@ -1,0 +1,1 @@
+"""A caller's files, read into a study."""

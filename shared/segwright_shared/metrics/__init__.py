@@ -1,0 +1,1 @@
+"""How well a mask agrees with its reference."""

@@ -1,0 +1,95 @@
+"""Overlap and distance between two masks on one grid."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segwright_shared.geometry.bounds import bounding_box
+from segwright_shared.geometry.volume import Volume
+
+
+class LabelScore(NamedTuple):
+    dice: float
+    hd95_mm: float
+
+
+def label_scores(prediction: Volume, reference: Volume) -> dict[int, LabelScore]:
+    """For each label that is in either of two masks on one grid.
+
+    A label that is in only one has Dice 0 and the image's diagonal as its HD95, so that missing a
+    structure never improves a mean.
+    """
+    scores = {}
+    if box := bounding_box(np.logical_or(prediction.data, reference.data)):
+        found, true = prediction.data[box], reference.data[box]
+        for label in np.union1d(label_values(found), label_values(true)):
+            a, b = found == label, true == label
+            distance_mm = hd95_mm(a, b, reference.spacing_mm)
+            scores[int(label)] = LabelScore(
+                dice(a, b), reference.diagonal_mm if distance_mm is None else distance_mm
+            )
+    return scores
+
+
+def label_values(mask: np.ndarray) -> np.ndarray:
+    flat = mask.ravel(order="K")
+    return np.unique(flat[flat != 0])
+
+
+def dice(a: np.ndarray, b: np.ndarray) -> float:
+    """Two empty masks agree perfectly."""
+    total = np.count_nonzero(a) + np.count_nonzero(b)
+    return float(2 * np.count_nonzero(a & b) / total) if total else 1.0
+
+
+def hd95_mm(a: np.ndarray, b: np.ndarray, spacing_mm: ArrayLike) -> float | None:
+    """The larger of the two directed 95th percentiles of distance between the masks' surfaces.
+
+    None where either mask is empty.
+    """
+    return hausdorff_mm(a, b, spacing_mm, percentile=95)
+
+
+def surface(mask: np.ndarray) -> np.ndarray:
+    """The voxels with a face on the background, or on the edge of the array."""
+    inside = mask.copy(order="K")
+    for axis in range(mask.ndim):
+        eroded, whole = np.moveaxis(inside, axis, 0), np.moveaxis(mask, axis, 0)
+        eroded[1:] &= whole[:-1]
+        eroded[:-1] &= whole[1:]
+        eroded[[0, -1]] = False
+    return mask ^ inside
+
+
+def hausdorff_mm(
+    a: np.ndarray,
+    b: np.ndarray,
+    spacing_mm: ArrayLike,
+    percentile: float = 100,
+    boundary: Callable[[np.ndarray], np.ndarray] = surface,
+) -> float | None:
+    """The larger directed percentile of distance between boundaries; None if one is missing."""
+    box = bounding_box(a | b, margin=1)
+    if box is None:
+        return None
+    a, b = boundary(a[box]), boundary(b[box])
+    if not (a.any() and b.any()):
+        return None
+    directed = (_distances_mm(a, b, spacing_mm), _distances_mm(b, a, spacing_mm))
+    return max(float(np.percentile(distances, percentile)) for distances in directed)
+
+
+def _distances_mm(source: np.ndarray, target: np.ndarray, spacing_mm: ArrayLike) -> np.ndarray:
+    """From each voxel of `source` to the nearest of `target`, in no order."""
+    from scipy.spatial import KDTree
+
+    tree = KDTree(_points_mm(target, spacing_mm), balanced_tree=False, compact_nodes=False)
+    apart, _ = tree.query(_points_mm(source & ~target, spacing_mm))
+    return np.concatenate([apart, np.zeros(np.count_nonzero(source & target))])
+
+
+def _points_mm(mask: np.ndarray, spacing_mm: ArrayLike) -> np.ndarray:
+    indices = np.unravel_index(np.flatnonzero(mask), mask.shape)
+    return np.stack(indices, axis=1) * np.asarray(spacing_mm, float)

@@ -1,0 +1,77 @@
+"""Records of an earlier format, brought up to date as they are read. Their files are not rewritten.
+
+To change a stored field, raise `FORMAT_VERSION`, add a table of steps from the format before it,
+and run `python -m tests.fixtures.write_workspace`.
+"""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from segwright_shared.vocabulary.names import names_lesions, structure_named
+
+FORMAT_VERSION = 2
+
+Fields = dict[str, Any]
+
+
+def migrated(record: str, fields: Fields) -> Fields:
+    """`record` is the name of the class that `fields` are for."""
+    version = fields.get("format", FORMAT_VERSION)
+    if version not in range(1, FORMAT_VERSION):
+        return fields
+    fields = copy.deepcopy(fields)
+    try:
+        for steps in STEPS[int(version) - 1 :]:
+            if record in steps:
+                steps[record](fields)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError(f"it is not a whole record of format {version}") from error
+    return fields | {"format": FORMAT_VERSION}
+
+
+def _rename(fields: Fields, **new_names: str) -> None:
+    for old, new in new_names.items():
+        fields[new] = fields.pop(old)
+
+
+def _labels(holder: Fields) -> None:
+    """Format 1 had one flag for counting lesions, and matched names wherever it used them."""
+    scored = [label for label in holder["labels"] if not label["ignored"]]
+    if holder.pop("counts_lesions"):
+        for label in [label for label in scored if names_lesions(label["name"])] or scored:
+            label["kind"] = "lesions"
+    for label in holder["labels"]:
+        label["structure"] = structure_named(label["name"])
+
+
+def _method(holder: Fields) -> None:
+    _labels(holder["method"])
+
+
+def _search_spec(fields: Fields) -> None:
+    _method(fields["plan"])
+    _rename(fields, base="parent", weights="initial_weights")
+    _rename(fields["request"], base="parent")
+
+
+def _trial(fields: Fields) -> None:
+    _method(fields["plan"])
+    _rename(fields, parent="initial_weights")
+
+
+def _publication(fields: Fields) -> None:
+    _trial(fields)
+    _rename(fields, base="parent")
+
+
+FROM_FORMAT_1: dict[str, Callable[[Fields], None]] = {
+    "Dataset": _labels,
+    "JobRecord": lambda fields: _rename(fields, order="request"),
+    "ModelCard": _method,
+    "Publication": _publication,
+    "SearchSpec": _search_spec,
+    "Trial": _trial,
+    "WeightsHeader": _method,
+}
+STEPS = (FROM_FORMAT_1,)

@@ -1,0 +1,1 @@
+"""A published model: its card, its preprocessing and its files."""

@@ -1,0 +1,113 @@
+"""A study as the network sees it. Training and serving both come through here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from segwright_shared.channels import Intensities
+from segwright_shared.geometry.bounds import Box
+from segwright_shared.geometry.orientation import Orientation
+from segwright_shared.geometry.resampling import resample, whole
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.limits import check_voxels
+from segwright_shared.models.inference_config import Preprocessing
+
+# Resampling blurs, so an axis is left alone when its spacing is within this factor of the card's.
+NEAR_ENOUGH = 1.02
+NEAR_ENOUGH_THICK = 2.5
+SAMPLED_VOXELS = 50_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A scan's own grid and the network's, both in (z, y, x) order."""
+
+    orientation: Orientation
+    native_shape: tuple[int, ...]
+    native_spacing_mm: np.ndarray
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, volume: Volume, preprocessing: Preprocessing) -> Self:
+        orientation = Orientation.of(volume.affine, preprocessing.thick_slices)
+        native = tuple(volume.shape[axis] for axis in orientation.axes)
+        spacing_mm = volume.spacing_mm[list(orientation.axes)]
+        shape = []
+        for axis, wanted_mm in enumerate(preprocessing.spacing_mm):
+            zoom = spacing_mm[axis] / wanted_mm if wanted_mm else 1
+            near = NEAR_ENOUGH_THICK if axis == 0 and preprocessing.thick_slices else NEAR_ENOUGH
+            kept = 1 / near < zoom < near
+            shape.append(native[axis] if kept else max(1, round(native[axis] * zoom)))
+        check_voxels(tuple(shape), "The image, resampled to the model's spacing,")
+        return cls(orientation, native, spacing_mm, tuple(shape))
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        return self.native_spacing_mm * self.native_shape / self.shape
+
+    def native_box(self, box: Box) -> Box:
+        """The scan's voxels whose centres lie in a box of the network's grid."""
+        zooms = np.divide(self.native_shape, self.shape)
+        return tuple(
+            slice(round(span.start * zoom), max(round(span.stop * zoom), 1))
+            for span, zoom in zip(box, zooms, strict=True)
+        )
+
+    def to_native(self, array: np.ndarray, box: Box) -> np.ndarray:
+        return resample(array, box, self.shape, self.native_box(box), self.native_shape)
+
+
+def preprocess(
+    images: Sequence[np.ndarray], grid: Grid, preprocessing: Preprocessing, box: Box | None = None
+) -> np.ndarray:
+    """One (i, j, k) array per channel, as float32 (channels, z, y, x) within `box`."""
+    channels = []
+    for image, channel in zip(images, preprocessing.channels, strict=True):
+        image = grid.orientation.to_network(image)
+        scale = channel.intensities or measure_intensities(
+            _sample(image), preprocessing.clip_percent
+        )
+        channels.append(_normalised(image, scale, grid, box or whole(grid.shape)))
+    if sigma := preprocessing.high_pass_sigma:
+        from scipy.ndimage import gaussian_filter
+
+        channels += [channel - gaussian_filter(channel, sigma) for channel in channels]
+        channels = [(channel - channel.mean()) / (channel.std() or 1) for channel in channels]
+    return np.stack(channels)
+
+
+def with_context(image: np.ndarray, context: int) -> np.ndarray:
+    """A view of (channels, z, y, x) as (channels, neighbours, z, y, x); past the ends, zeros."""
+    if context:
+        image = np.pad(image, ((0, 0), (context, context), (0, 0), (0, 0)))
+    return np.moveaxis(sliding_window_view(image, 2 * context + 1, axis=1), -1, 1)
+
+
+def measure_intensities(values: np.ndarray, clip_percent: float) -> Intensities:
+    low, high = np.percentile(values, (clip_percent, 100 - clip_percent))
+    if low == high:  # Nearly all background: the few other voxels are the signal.
+        low, high = values.min(), values.max()
+    clipped = np.clip(values, low, high)
+    return Intensities(low=low, high=high, mean=clipped.mean(), deviation=clipped.std() or 1)
+
+
+def _sample(image: np.ndarray) -> np.ndarray:
+    stride = max(1, int((image.size / SAMPLED_VOXELS) ** 0.5))
+    sample = image[:, ::stride, ::stride].astype(np.float64, order="C")
+    return sample if sample.min() < sample.max() else image.astype(np.float64, order="C")
+
+
+def _normalised(image: np.ndarray, scale: Intensities, grid: Grid, box: Box) -> np.ndarray:
+    reach = np.ceil(np.divide(grid.native_shape, grid.shape)).astype(int) + 1
+    needed = tuple(
+        slice(max(span.start - extra, 0), min(span.stop + extra, size))
+        for span, extra, size in zip(grid.native_box(box), reach, image.shape, strict=True)
+    )
+    values = image[needed].astype(np.float32, order="C")
+    np.clip(values, scale.low, scale.high, out=values)
+    values -= scale.mean
+    values /= scale.deviation
+    return resample(values, needed, grid.native_shape, box, grid.shape)

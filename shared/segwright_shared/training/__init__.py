@@ -1,0 +1,1 @@
+"""What the searcher asks of a trainer."""

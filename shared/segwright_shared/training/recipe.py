@@ -1,0 +1,65 @@
+"""How a network is trained. Sizes are (z, y, x) voxels on the network's grid."""
+
+import math
+from typing import Literal
+
+from pydantic import Field
+
+from segwright_shared.models.architecture import Shape
+from segwright_shared.models.inference_config import InferenceConfig
+from segwright_shared.records import FrozenRecord
+
+
+class Augmentation(FrozenRecord):
+    """The default changes nothing.
+
+    A `share` of the samples is rotated and scaled in plane, from step `warp_from_step` on.
+    With `rotation_step_degrees`, the angle is a multiple of it. Deformation is by random vectors
+    with a deviation of `deformation`, `deformation_grid` apart.
+    """
+
+    share: float = Field(default=0, ge=0, le=1)
+    warp_from_step: int = 0
+    rotation_degrees: float = 0
+    rotation_step_degrees: float | None = None
+    scale: tuple[float, float] = (1, 1)
+    mirror: tuple[bool, bool, bool] = (False, False, False)
+    deformation: tuple[float, float, float] = (0, 0, 0)
+    deformation_grid: Shape = (15, 75, 75)
+    intensity: bool = False
+
+
+class Recipe(FrozenRecord):
+    """Steps take `sample_shapes` in turn, and a `foreground_share` of samples holds a label.
+
+    With `whole_slices`, each epoch instead visits every slice once, cut out around its centre.
+    `steps` ends the training before its budget does; `decay` takes the rate to zero at the end.
+    """
+
+    optimizer: Literal["muon", "adam", "adadelta"]
+    learning_rate: float = Field(gt=0)
+    decay: bool
+    dice_loss: bool
+    batch_size: int = Field(gt=0)
+    gpu_batch_size: int = Field(gt=0)
+    sample_shapes: tuple[Shape, ...] = Field(min_length=1)
+    foreground_share: float = Field(default=0, ge=0, le=1)
+    whole_slices: bool = False
+    augmentation: Augmentation = Augmentation()
+    weight_noise: bool = False
+    steps: int | None = Field(default=None, gt=0)
+
+
+class Plan(FrozenRecord):
+    """What is trained, and how."""
+
+    method: InferenceConfig
+    recipe: Recipe
+
+    @property
+    def gmac(self) -> float:
+        """Multiply-adds for one training sample, in billions."""
+        method = self.method
+        channels = method.preprocessing.network_channels
+        per_voxel = method.architecture.macs_per_voxel(channels, method.classes)
+        return per_voxel * math.prod(self.recipe.sample_shapes[0]) / 1e9

@@ -1,0 +1,56 @@
+"""The two tasks that the searcher sends to trainers, and what comes back."""
+
+from segwright_shared.records import StoredRecord
+from segwright_shared.training.recipe import Plan
+
+TRIAL_TASK = "training.trial"
+PUBLICATION_TASK = "training.publication"
+WORKER_START_S = 15
+"""Waiting for a worker counts against the budget up to this; a longer wait is for a busy one."""
+
+
+class Training(StoredRecord):
+    """It ends after the recipe's steps or `seconds`, whichever comes first.
+
+    `initial_weights` is a path in the workspace. With no `fold`, every patient is trained on.
+    """
+
+    dataset: str
+    plan: Plan
+    fold: int | None
+    seed: int
+    seconds: float
+    initial_weights: str | None = None
+
+
+class Trial(Training):
+    """Its Dice is the mean of `validations` checks, `validation_steps` apart, up to the end."""
+
+    validations: int = 1
+    validation_steps: int = 0
+    keeps_weights: bool = False
+    measures_latency: bool = False
+
+
+class TrialResult(StoredRecord):
+    dice: float
+    steps: int
+    training_s: float
+    total_s: float
+    worker: str
+    latency_s: float | None = None
+
+
+class Publication(Training):
+    """Train, export, score and publish, all within `seconds`. `parent` is the model tuned."""
+
+    name: str
+    command: str
+    search: str
+    parent: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+class PublicationResult(StoredRecord):
+    model: str
+    notes: tuple[str, ...] = ()

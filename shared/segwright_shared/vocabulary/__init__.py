@@ -1,0 +1,1 @@
+"""The names and codes of anatomy and of MR contrasts."""

@@ -1,0 +1,97 @@
+"""Every path of the workspace, which is the folder `SEGWRIGHT_HOME`."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from segwright_shared.errors import InputError
+from segwright_shared.settings import Settings
+
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
+
+# In a dataset's folder.
+DATASET, CASES = "dataset.json", "cases"
+
+# In a model version's folder. An fp16 graph lies beside the ONNX file, and is named by the
+# compute capability that it was checked on.
+CARD, WEIGHTS, TRITON_CONFIG = "card.json", "weights.safetensors", "config.pbtxt"
+ONNX, HALF_ONNX = "1/model.onnx", "fp16-{}.onnx"
+WORST_CASES = "cases"
+
+# In the folder of any work: a search, a trial or a job.
+ATTEMPTS, OUTCOME = "attempts", "outcome.json"
+
+# In a search's folder, and in each of its trials'. A trial may also keep `WEIGHTS`.
+SEARCH_SPEC, SEARCH_PROGRESS, SEARCH_REPORT = "order.json", "search.json", "report.html"
+TRIALS, TRIAL_REQUEST, CHECKPOINT = "trials", "request.json", "checkpoint.safetensors"
+
+# In a job's folder. `RESULT` is in every folder of outputs.
+JOB, JOB_INPUT, JOB_OUTPUT, RESULT = "job.json", "input", "output", "result.json"
+
+# In the folder of a study that a PACS has sent.
+PACS_IMAGES, PACS_PENDING, PACS_TAKEN = "images", "pending.json", "taken.json"
+
+
+def checked_name(name: str) -> str:
+    """A user's name for something, safe as a folder's name and in a Triton config."""
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise InputError(
+            f"{name[:80]!r} cannot be a name. Use up to 64 letters, digits, '-' and '_', "
+            "starting with a letter or digit."
+        )
+    return name
+
+
+def case_file(case_id: str) -> str:
+    """Within a dataset's folder. The id is hashed, since it is the user's text."""
+    return f"{CASES}/{hashlib.sha256(case_id.encode()).hexdigest()[:16]}.npz"
+
+
+class _Entry:
+    """An attribute of `Workspace` that gives one path below its root."""
+
+    def __init__(self, relative: str) -> None:
+        self.relative = relative
+
+    def __get__(self, workspace: "Workspace", _: object = None) -> Path:
+        return workspace.root / self.relative
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    datasets = _Entry("datasets")
+    searches = _Entry("searches")
+    models = _Entry("models")  # Triton's model repository: a folder for each published version.
+    model_names = _Entry("names")
+    bundled_receipts = _Entry("names/bundled")
+    jobs = _Entry("jobs")
+
+    pacs_settings = _Entry("pacs.yaml")
+    pacs = _Entry("pacs")
+    pacs_inbox = _Entry("pacs/studies")
+    pacs_outbox = _Entry("pacs/outbox")
+    pacs_receipts = _Entry("pacs/receipts")
+
+    tokens = _Entry("tokens")
+    first_token = _Entry("token")
+    audit = _Entry("audit")
+
+    # These hold nothing that cannot be made again.
+    cache = _Entry("cache")
+    locks = _Entry("locks")
+    queue = _Entry("queue")
+    uploads = _Entry("uploads")
+
+    @classmethod
+    def from_settings(cls) -> Self:
+        root = Settings().home.expanduser().absolute()
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return cls(root)
+
+    def relative(self, path: Path) -> str:
+        """How records and tasks name a path, since each machine may mount the root elsewhere."""
+        return str(path.relative_to(self.root))

@@ -1,0 +1,1 @@
+"""From a dataset's cases to augmented batches."""

@@ -1,0 +1,98 @@
+"""The one training loop."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from segwright_shared.errors import SegwrightError
+from segwright_shared.training.recipe import Recipe
+from segwright_trainer.data.sampling import Sampler
+from segwright_trainer.networks.network import Network
+from segwright_trainer.networks.weights import write_tensors
+from segwright_trainer.training.device import mixed_precision
+from segwright_trainer.training.losses import segmentation_loss
+from segwright_trainer.training.optimizers import optimizers_for
+
+CHECKPOINT_EVERY_S = 30
+WARM_UP_STEPS = 10
+
+
+class Trainer:
+    """Trains until the recipe's steps or `budget_s` are used up, resuming from its checkpoint."""
+
+    def __init__(
+        self, network: Network, sampler: Sampler, recipe: Recipe, budget_s: float, checkpoint: Path
+    ) -> None:
+        self.network, self.sampler, self.recipe = network.to(sampler.device), sampler, recipe
+        self.budget_s, self.checkpoint = budget_s, checkpoint
+        self.optimizers = optimizers_for(network, recipe)
+        self.step, self.spent_s = 0, 0.0
+        if checkpoint.exists():
+            self._resume()
+
+    @property
+    def progress(self) -> float:
+        by_time = self.spent_s / self.budget_s
+        if self.recipe.steps is None:
+            return by_time
+        # Trials that share batches must share rates too, so there the clock only cuts in.
+        return 1 if by_time >= 1 else self.step / self.recipe.steps
+
+    def run(self, after_step: Callable[[], None], after_checkpoint: Callable[[], None]) -> None:
+        self.network.train()
+        started, saved_s = time.monotonic() - self.spent_s, self.spent_s
+        while self.progress < 1:
+            self._take_step()
+            self.step, self.spent_s = self.step + 1, time.monotonic() - started
+            after_step()
+            if self.spent_s - saved_s > CHECKPOINT_EVERY_S:
+                self.save()
+                after_checkpoint()
+                saved_s = self.spent_s
+        self._check_finite()
+
+    def _take_step(self) -> None:
+        rate = self.recipe.learning_rate
+        if self.recipe.decay:
+            rate *= min((self.step + 1) / WARM_UP_STEPS, (1 - self.progress) / 0.7, 1)
+        images, targets = self.sampler.batch(self.step)
+        with mixed_precision(self.sampler.device):
+            logits = self.network(images)
+        segmentation_loss(logits, targets, self.recipe.dice_loss).backward()
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+            optimizer.zero_grad()
+
+    def _check_finite(self) -> None:
+        if not all(value.isfinite().all() for value in self.network.state_dict().values()):
+            raise SegwrightError(
+                f"Training diverged within {self.step} steps. Set a lower recipe.learning_rate."
+            )
+
+    def save(self) -> None:
+        self._check_finite()
+        tensors = {f"network/{key}": value for key, value in self.network.state_dict().items()}
+        for number, optimizer in enumerate(self.optimizers):
+            for index, state in optimizer.state_dict()["state"].items():
+                tensors |= {f"{number}/{index}/{key}": value for key, value in state.items()}
+        tensors["clock"] = torch.tensor([self.step, self.spent_s], dtype=torch.float64)
+        write_tensors(tensors, self.checkpoint)
+
+    def _resume(self) -> None:
+        tensors = load_file(self.checkpoint)
+        step, self.spent_s = tensors.pop("clock").tolist()
+        self.step = int(step)
+        self.network.load_state_dict(
+            {key: tensors.pop(f"network/{key}") for key in self.network.state_dict()}
+        )
+        for name, value in tensors.items():
+            number, index, key = name.split("/")
+            optimizer = self.optimizers[int(number)]
+            weight = optimizer.param_groups[0]["params"][int(index)]
+            # A fused optimizer needs its state in the weight's own memory layout.
+            restored = torch.empty_like(weight).copy_(value) if value.ndim else value
+            optimizer.state[weight][key] = restored.to(weight.device)

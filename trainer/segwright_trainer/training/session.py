@@ -1,0 +1,46 @@
+"""What a trial and a final training both start from."""
+
+import torch
+
+from segwright_shared.datasets.registry import Case, DatasetRegistry
+from segwright_shared.datasets.splits import Split, split
+from segwright_shared.queue.work import Work
+from segwright_shared.training.tasks import Training
+from segwright_shared.workspace.paths import CHECKPOINT, Workspace
+from segwright_trainer.data.cases import PreparedCase, prepared_cases
+from segwright_trainer.data.sampling import Sampler
+from segwright_trainer.networks.weights import build_network, inherit, load_network
+from segwright_trainer.training.device import training_device
+from segwright_trainer.training.loop import Trainer
+
+
+class TrainingSession:
+    """A request's data, and its network with the parent's weights."""
+
+    def __init__(self, request: Training, work: Work) -> None:
+        self.request, self.work = request, work
+        self.workspace = Workspace.from_settings()
+        self.datasets = DatasetRegistry(self.workspace)
+        self.dataset = self.datasets.get(request.dataset)
+        self.config = request.plan.method
+        if request.fold is None:
+            self.split = Split(list(self.dataset.cases), [], [])
+        else:
+            self.split = split(self.dataset, request.fold)
+        self.device = training_device()
+        torch.manual_seed(request.seed)
+        self.network = build_network(self.config, request.plan.recipe.weight_noise)
+        self.network.to(self.device)
+        self.sampler = Sampler(
+            self.prepared(self.split.training), request.plan, request.seed, self.device
+        )
+        if request.initial_weights:
+            parent = load_network(self.workspace.root / request.initial_weights).to(self.device)
+            inherit(self.network, parent, self.sampler.batch(0)[0])
+
+    def prepared(self, cases: list[Case]) -> list[PreparedCase]:
+        return prepared_cases(self.datasets, self.dataset, cases, self.config)
+
+    def trainer(self, budget_s: float) -> Trainer:
+        checkpoint = self.work.folder / CHECKPOINT
+        return Trainer(self.network, self.sampler, self.request.plan.recipe, budget_s, checkpoint)
