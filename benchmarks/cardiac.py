@@ -46,7 +46,9 @@ def on_unseen_patients(model, view):
         image = replace(study.channels[0], data=view(study.channels[0].data.astype(np.float32), 3))
         shares = [view((truth.data == label).astype(np.float32), 1) for label in range(4)]
         labels = np.argmax(shares, axis=0)
-        mask, _ = segment_study(Study([image]), model.card.method, load_runner(model), Stopwatch())
+        mask = segment_study(
+            Study([image]), model.card.method, load_runner(model), Stopwatch()
+        ).mask
         scores.append([dice(mask.data == label, labels == label) for label in (1, 2, 3)])
         cavities = [np.count_nonzero(array == LEFT_VENTRICLE) for array in (mask.data, labels)]
         volumes[case.id.partition("_")[0]].append(cavities)

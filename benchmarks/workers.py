@@ -16,7 +16,7 @@ from segwright.processes.supervisor import Child, running
 from segwright_searcher.request import SearchRequest
 from segwright_searcher.service import run_search
 from segwright_searcher.store import SearchStore
-from segwright_searcher.strategies import weight_inheritance as thrifty_search
+from segwright_searcher.strategies import weight_inheritance
 from segwright_shared.queue.broker import TRAINING, broker
 from segwright_shared.queue.work import Work
 from segwright_shared.training.tasks import TRIAL_TASK, TrialResult
@@ -44,7 +44,10 @@ def between(first, last, **options):
 
 def trials_an_hour(workers):
     """Of one whole iteration, once the workers are warm. Both runs have the same trials."""
-    thrifty_search.TRIAL_STEPS, thrifty_search.START_SHARE = (TRIAL_STEPS, TRIAL_STEPS), 0.001
+    weight_inheritance.TRIAL_STEPS, weight_inheritance.START_SHARE = (
+        (TRIAL_STEPS, TRIAL_STEPS),
+        0.001,
+    )
     config = {"search": {"perturbations": 10}}
     with running([Child(["trainer", "cpu", "own"], {"OMP_NUM_THREADS": "1"})] * workers):
         count, taken_s = between(0, 1, config=config)

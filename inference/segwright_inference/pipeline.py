@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segwright_inference.outputs.formats import FORMATS, check_formats
-from segwright_inference.postprocessing.decision import decide, softmax
+from segwright_inference.postprocessing.decision import decide, soft_counts, softmax
 from segwright_inference.prediction.box import find_box, touches_edge
 from segwright_inference.prediction.predictor import Predictor
 from segwright_inference.runtimes.loading import load_runner
@@ -29,6 +29,16 @@ class PhaseResult(NamedTuple):
     box: Box
     mask: np.ndarray
     probabilities: np.ndarray | None
+    soft_counts: np.ndarray
+
+
+class Prediction(NamedTuple):
+    """`mask` and `probabilities` are as in `Segmentation`."""
+
+    mask: Volume
+    probabilities: np.ndarray | None
+    confidence: float
+    """The mean Dice that the network's own probabilities expect, over the labels that it found."""
 
 
 def segment_files(
@@ -49,8 +59,8 @@ def segment_files(
     with watch("load"):
         runner = load_runner(model)
     probabilities = any(FORMATS[name].needs_probabilities for name in formats)
-    mask, maps = segment_study(study, config, runner, watch, probabilities)
-    return Segmentation(model.card, study, mask, maps, seconds=watch.seconds)
+    mask, maps, confidence = segment_study(study, config, runner, watch, probabilities)
+    return Segmentation(model.card, study, mask, maps, confidence, seconds=watch.seconds)
 
 
 def segment_study(
@@ -59,7 +69,7 @@ def segment_study(
     runner: Runner,
     watch: Stopwatch,
     probabilities: bool = False,
-) -> tuple[Volume, np.ndarray | None]:
+) -> Prediction:
     """The mask on the first channel's grid and, if asked for, the probability of each class."""
     predictor = Predictor(study.channels[0], config, runner, watch)
     grid = predictor.grid
@@ -69,10 +79,11 @@ def segment_study(
         logits = predictor.logits(images, box)
         with watch("refine"):
             logits, box = (logits, box) if probabilities else predictor.trimmed(logits, box)
+            counts = soft_counts(logits)
             logits = grid.to_native(logits, box)
             mask = decide(logits, config)
             return PhaseResult(
-                grid.native_box(box), mask, softmax(logits) if probabilities else None
+                grid.native_box(box), mask, softmax(logits) if probabilities else None, counts
             )
 
     box = find_box(predictor, phases)
@@ -80,7 +91,11 @@ def segment_study(
     if any(touches_edge(result.mask, result.box, box, grid) for result in results):
         results = [segment(images, whole(grid.shape)) for images in phases]
     with watch("refine"):
-        return _on_callers_grid(results, study.channels[0], predictor)
+        overlap, total = np.sum([result.soft_counts for result in results], axis=0)
+        confidence = np.mean(overlap[found] / total[found]) if (found := overlap > 0).any() else 0
+        return Prediction(
+            *_on_callers_grid(results, study.channels[0], predictor), float(confidence)
+        )
 
 
 def _on_callers_grid(

@@ -16,14 +16,16 @@ from segwright_shared.models.card import ModelCard
 class Segmentation:
     """`mask` is uint8 in the user's label values, with the shape of the study's first channel.
 
-    `probabilities` adds a last axis: the background, then the card's scored labels. `warnings`
-    are the pipeline's; the study holds those from reading.
+    `probabilities` adds a last axis: the background, then the card's scored labels.
+    `confidence` is the Dice that they expect. `warnings` are the pipeline's; the study holds those
+    from reading.
     """
 
     card: ModelCard
     study: Study
     mask: Volume
     probabilities: np.ndarray | None = None
+    confidence: float | None = None
     warnings: list[ResultWarning] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     created: datetime = field(default_factory=datetime.now)

@@ -52,7 +52,7 @@ def test_it_finds_the_experts_left_ventricle(workspace, data, view, phase):
     )
     truth = experts_cavity(data / "dicom/cine", cine, phase)
     image = replace(cine, data=view(cine.phases[phase].astype(np.float32)))
-    mask, _ = segment_study(Study([image]), model.card.method, load_runner(model), Stopwatch())
+    mask = segment_study(Study([image]), model.card.method, load_runner(model), Stopwatch()).mask
     assert dice(mask.data == 3, view(truth) > 0.5) > 0.88
 
 

@@ -180,7 +180,7 @@ def test_the_real_cines_only_errors_are_its_own_malformed_uids(data, tmp_path):
         data / "dicom/cine", lambda voxels: np.digitize(voxels, (400, 500, 600))
     )
     result = write_outputs(segmentation, tmp_path / "out", EVERYTHING)
-    frames = segmentation.mask.source.stack.frames
+    frames = segmentation.mask.stack.frames
     assert_valid(tmp_path / "out", replace=[frame.instance.uid for frame in frames])
     for phase in key_phases(segmentation, result):
-        assert_dcmqi_reads(tmp_path / f"out/seg{phase.suffix}.dcm", segmentation.mask, phase.number)
+        assert_dcmqi_reads(tmp_path / f"out/seg-{phase.name}.dcm", segmentation.mask, phase.number)

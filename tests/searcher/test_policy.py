@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from segwright_searcher.planning.dense import HAND_DESIGNED, DensePlanner, starting_network
 from segwright_searcher.planning.mdgru import MD_GRU
+from segwright_searcher.planning.planner import planner_for
 from segwright_searcher.strategies.policy import gradient_step, perturbations, with_failures_lowest
 from segwright_searcher.strategies.surrogate import DiceSurrogate
 
@@ -106,5 +107,5 @@ def test_the_paper_has_76_dimensions():
     "start", [starting_network(2, 5), starting_network(3, 3), MD_GRU, HAND_DESIGNED]
 )
 def test_a_space_holds_its_starting_network(start):
-    space, policy = DensePlanner().space(start)
+    space, policy = planner_for(start.kind).space(start)
     assert space.architecture(policy) == start

@@ -95,7 +95,9 @@ def test_reopened_work_has_all_its_tries_again(work):
         work.reopen()
 
 
-@pytest.mark.parametrize(("silent_s", "state"), [(1, "running"), (attempts.HEARTBEAT_TIMEOUT_S + 1, "done")])
+@pytest.mark.parametrize(
+    ("silent_s", "state"), [(1, "running"), (attempts.HEARTBEAT_TIMEOUT_S + 1, "done")]
+)
 def test_another_machine_keeps_its_claim_while_its_heart_beats(work, silent_s, state):
     claimed_elsewhere(work, silent_s)
     work.perform(lambda: Answer(value=1))

@@ -127,7 +127,7 @@ def test_a_damaged_file_gives_a_sound_volume_or_a_refusal(tmp_path, kind):
         is_reported = study.warnings or any(use.reason for use in study.series)
         assert volume.data.size == size or is_reported, seed
         if seed % 8 == 0:
-            formats = ["nifti", "seg", "sr"] if volume.source else ["nifti", "png"]
+            formats = ["nifti", "seg", "sr"] if volume.is_dicom else ["nifti", "png"]
             found = segmented(tmp_path / "in", lambda voxels: voxels > 500, ["bright"], ANY)
             write_outputs(found, tmp_path / "out", formats)
 

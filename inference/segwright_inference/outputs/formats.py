@@ -54,7 +54,9 @@ def check_formats(formats: Collection[str], is_dicom: bool = True) -> None:
             f"There is no format {min(unknown)[:40]!r}. Formats: {', '.join(FORMATS)}."
         )
     if not is_dicom and (needs_dicom := [name for name in formats if FORMATS[name].is_dicom]):
+        from segwright_shared.io.readers import IMAGE_FORMATS  # `--help` imports this module.
+
         raise InputError(
-            f"The format {needs_dicom[0]!r} refers to DICOM images, and the input is not DICOM. "
-            "Send the DICOM series, or ask for nifti."
+            f"The format {needs_dicom[0]!r} refers to DICOM images, and the input is "
+            f"{IMAGE_FORMATS}. Send the DICOM series, or ask for nifti."
         )

@@ -18,3 +18,17 @@ def decide(logits: np.ndarray, config: InferenceConfig) -> np.ndarray:
 def softmax(logits: np.ndarray) -> np.ndarray:
     weights = np.exp(logits - logits.max(axis=0))
     return np.divide(weights, weights.sum(axis=0), out=weights)
+
+
+def soft_counts(logits: np.ndarray) -> np.ndarray:
+    """(2, labels) sums, whose ratio is each label's Dice if its probabilities are true:
+
+        2 * (its probability where it wins) / (the voxels where it wins + its probability anywhere)
+
+    Sums over parts of a study add up. Every second row and column is enough.
+    """
+    probabilities = softmax(logits[..., ::2, ::2].reshape(len(logits), -1))
+    winners, classes = probabilities.argmax(axis=0), len(logits)
+    overlap = np.bincount(winners, probabilities.max(axis=0), classes)
+    total = np.bincount(winners, minlength=classes) + probabilities.sum(axis=1)
+    return np.stack([2 * overlap, total])[:, 1:]

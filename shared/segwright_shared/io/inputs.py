@@ -134,8 +134,8 @@ def _assigned(
         is_clear = len(channels) > 1 or not spare
     if not is_clear or len(set(named.values())) < len(named):
         raise InputError(
-            f"Cannot tell the channels from the {len(files)} {IMAGE_FORMATS} file{'s' * (len(files) > 1)} in "
-            f"{contents.name}. {_needs(channels)}"
+            f"Cannot tell the channels from the {len(files)} {IMAGE_FORMATS} "
+            f"file{'s' * (len(files) > 1)} in {contents.name}. {_needs(channels)}"
         )
     return {
         name: _read(file)

@@ -36,7 +36,7 @@ class ScoredCase:
 
 def predicted(study: Study, truth: Volume, config: InferenceConfig, runner: Runner) -> Volume:
     """The served mask, erased where the truth has an ignored label."""
-    mask, _ = segment_study(study, config, runner, Stopwatch())
+    mask = segment_study(study, config, runner, Stopwatch()).mask
     ignored = [label.value for label in config.labels if label.ignored]
     return replace(mask, data=np.where(np.isin(truth.data, ignored), 0, mask.data))
 

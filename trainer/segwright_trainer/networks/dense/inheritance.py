@@ -29,13 +29,19 @@ class Pruning(NamedTuple):
 def inherit_dense(network: "DenseNetwork", parent: "DenseNetwork", images: Tensor) -> None:
     old, new = _weights(parent), _weights(network)
     widths = {wiring.name: wiring.layer.filters for wiring in network.wirings}
-    kept = {"image": _everything(images.shape[1], images)}
-    for name, gram in _grams(parent, images).items():
+    kept = {
+        "image": _everything(images.shape[1], images),
+        "head": _everything(parent.head.out_channels, images),
+    }
+    # The last layer goes first, so that a filter counts as read only by filters that stay.
+    for name, gram in reversed(_grams(parent, images).items()):
         readers = [
-            sources[name].transpose(0, 1).flatten(1) for sources in old.values() if name in sources
+            sources[name][kept[reader].filters].transpose(0, 1).flatten(1)
+            for reader, sources in old.items()
+            if name in sources
         ]
         kept[name] = _narrowed(gram, torch.cat(readers, 1).square().sum(1), widths.get(name, 0))
-    kept["head"] = _everything(parent.head.out_channels, images)
+
     for name in new.keys() & old.keys():
         rows = kept[name].filters
         for source, weight in new[name].items():
