@@ -34,7 +34,7 @@ def lopsided(image):
 
 
 def segment(image, method, network=bright, **options):
-    return segment_study(Study([image]), method, network, Stopwatch(), **options)
+    return segment_study(Study([image]), method, network, Stopwatch(), **options)[:2]
 
 
 def with_spacing(method, spacing_mm):
