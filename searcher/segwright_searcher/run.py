@@ -72,6 +72,7 @@ class SearchRun:
         request = self.request
         seed = (request.seed * 1009 + number + 1) % 2**31
         common = {"dataset": request.dataset, "fold": request.fold, "seed": seed}
+        common["stratified"] = self.spec.stratified
         return Trial.model_validate({**common, "plan": plan, "seconds": seconds, **fields})
 
     def results(self, stage: str, trials: Mapping[str, Trial]) -> list[TrialResult | str]:
@@ -88,6 +89,7 @@ class SearchRun:
             plan=plan,
             fold=None if request.refit else request.fold,
             seed=request.seed,
+            stratified=self.spec.stratified,
             seconds=max(self.seconds_left - COMMAND_OVERHEAD_S, 0.1 * request.budget_s),
             initial_weights=initial_weights,
             name=request.name,

@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from segwright_searcher.planning.dense import steps_per_epoch
 from segwright_searcher.planning.planner import planner_for
 from segwright_searcher.request import ConfigFile, SearchRequest
-from segwright_shared.datasets.registry import Dataset, DatasetRegistry
+from segwright_shared.datasets.dataset import Dataset
+from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.datasets.splits import split
 from segwright_shared.errors import InputError
 from segwright_shared.models.families import DEFAULT_FAMILY
@@ -32,6 +33,7 @@ class SearchSpec(StoredRecord):
     steps_per_epoch: int
     parent: str | None = None
     initial_weights: str | None = None
+    stratified: bool = True
 
     @property
     def command(self) -> str:

@@ -8,7 +8,6 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, Literal
 
-import yaml
 from pydantic import ValidationError
 
 from segwright.processes.supervisor import local_workers
@@ -17,12 +16,14 @@ from segwright_searcher.request import SearchRequest
 from segwright_searcher.service import run_search
 from segwright_searcher.store import SearchStore
 from segwright_shared.datasets import register
-from segwright_shared.datasets.registry import Dataset, DatasetRegistry
+from segwright_shared.datasets.dataset import Dataset
+from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import InputError, SegwrightError
 from segwright_shared.extras import require_trainer
 from segwright_shared.logs import quiet_pydicom
 from segwright_shared.records import validation_message
 from segwright_shared.settings import Settings
+from segwright_shared.user_files import read_yaml
 from segwright_shared.workspace.paths import Workspace
 
 POLL_S = 0.2
@@ -31,9 +32,16 @@ Config = str | PathLike[str] | Mapping[str, Any] | None
 
 
 @quiet_pydicom()
-def add_dataset(name: str, path: str | PathLike[str]) -> Dataset:
-    """Check the labelled scans at `path`, and keep a copy of them under `name`."""
-    return register.add_dataset(DatasetRegistry(Workspace.from_settings()), name, Path(path))
+def add_dataset(
+    name: str, path: str | PathLike[str], labels: str | PathLike[str] | None = None
+) -> Dataset:
+    """Check the labelled scans at `path`, and keep a copy of them under `name`.
+
+    `labels` is a YAML file that names the labels, and sets their kinds and sides. The result's
+    `warnings` point out labels that are rare, or missing from some cases.
+    """
+    datasets = DatasetRegistry(Workspace.from_settings())
+    return register.add_dataset(datasets, name, Path(path), Path(labels) if labels else None)
 
 
 def search(
@@ -111,7 +119,7 @@ def train(
 
 
 def _request(config: Config, **fields: object) -> SearchRequest:
-    settings = _read_config(Path(config)) if isinstance(config, str | PathLike) else config
+    settings = read_yaml(Path(config)) if isinstance(config, str | PathLike) else config
     try:
         return SearchRequest.model_validate(fields | {"config": settings or {}})
     except ValidationError as error:
@@ -149,12 +157,3 @@ def _run_in_background(searches: SearchStore, id: str) -> Future[None]:
 
     Thread(target=run, daemon=True).start()
     return future
-
-
-def _read_config(path: Path) -> Any:
-    try:
-        return yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not YAML or JSON: {error}") from None

@@ -10,7 +10,7 @@ from segwright.cli.segment import SeriesOption
 from segwright_shared.errors import InputError
 
 if TYPE_CHECKING:
-    from segwright_shared.datasets.registry import Dataset
+    from segwright_shared.datasets.dataset import Dataset
 
 app = typer.Typer()
 datasets = typer.Typer(help="Register labelled scans.", no_args_is_help=True)
@@ -18,12 +18,37 @@ app.add_typer(datasets, name="dataset")
 
 
 @datasets.command()
-def add(name: str, path: Path, json: JsonFlag = False) -> None:
+def add(
+    name: str,
+    path: Path,
+    labels: Annotated[
+        Path | None,
+        typer.Option(help="YAML that names the labels, and sets their kinds and sides."),
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
     """Check and copy a dataset: ACDC, WMH challenge, Decathlon, nnU-Net, or DICOM with SEGs."""
     from segwright.api.training import add_dataset
 
-    dataset = add_dataset(name, path)
-    show_json(dataset) if json else _show([dataset])
+    dataset = add_dataset(name, path, labels)
+    show_json(dataset) if json else _show_one(dataset)
+    _warn(dataset)
+
+
+@datasets.command()
+def show(name: str, json: JsonFlag = False) -> None:
+    """Show what a dataset's channels and labels are, and how many cases have each label."""
+    from segwright_shared.datasets.registry import DatasetRegistry
+    from segwright_shared.workspace.paths import Workspace
+
+    dataset = DatasetRegistry(Workspace.from_settings()).get(name)
+    if json:
+        labels = [x.model_dump() | {"cases": len(dataset.cases_with(x))} for x in dataset.labels]
+        counts = {"cases": len(dataset.cases), "patients": len(dataset.patients), "labels": labels}
+        show_json(dataset.model_dump(exclude={"cases"}) | counts)
+    else:
+        _show_one(dataset)
+    _warn(dataset)
 
 
 @datasets.command("list")
@@ -68,13 +93,45 @@ def convert(
         show_json({"shape": volume.data.shape, "spacing_mm": volume.spacing_mm.tolist()})
 
 
+def _show_one(dataset: "Dataset") -> None:
+    _show([dataset])
+    print()
+    show_table(
+        ("channel", "modality", "contrast"),
+        [(channel.name, channel.modality, channel.contrast) for channel in dataset.channels],
+    )
+    print()
+    show_table(
+        ("label", "value", "kind", "side", "cases"),
+        [
+            (
+                x.name,
+                x.value,
+                "ignored" if x.ignored else x.kind,
+                x.side,
+                len(dataset.cases_with(x)),
+            )
+            for x in dataset.labels
+        ],
+    )
+    axes = [axis for axis, is_free in zip("zyx", dataset.mirror_axes, strict=True) if is_free]
+    print(f"\nTraining may mirror along: {', '.join(axes) or 'no axis'}.")
+    if dataset.terms:
+        print(dataset.terms)
+
+
+def _warn(dataset: "Dataset") -> None:
+    for warning in dataset.warnings:
+        typer.echo(f"Warning: {warning}", err=True)
+
+
 def _show(found: "list[Dataset]") -> None:
     rows = (
         (
             dataset.name,
             dataset.layout,
             len(dataset.cases),
-            len({case.patient for case in dataset.cases}),
+            len(dataset.patients),
             ", ".join(channel.name for channel in dataset.channels),
             ", ".join(f"{label.value} {label.name}" for label in dataset.labels),
         )

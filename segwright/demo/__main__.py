@@ -12,7 +12,8 @@ import numpy as np
 from segwright.api.client import Client
 from segwright.demo.phantoms import write_phantoms
 from segwright.processes.services import serving
-from segwright_shared.datasets.registry import Case, Dataset, DatasetRegistry
+from segwright_shared.datasets.dataset import Case, Dataset
+from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.datasets.splits import split
 from segwright_shared.io.nifti import write_nifti
 from segwright_shared.io.readers import read_image

@@ -1,9 +1,12 @@
 """What an input image shows."""
 
+import re
 from typing import Literal
 
+from pydantic import Field
+
 from segwright_shared.records import FrozenRecord
-from segwright_shared.vocabulary.contrasts import contrast_named
+from segwright_shared.vocabulary.contrasts import Contrast
 
 
 class Intensities(FrozenRecord):
@@ -18,15 +21,19 @@ class Intensities(FrozenRecord):
 class Channel(FrozenRecord):
     """An input image. CT has fixed `intensities`; any other image is measured on its own.
 
-    In a DICOM study its series is found by `name` (cine, FLAIR, T1, T1c, T2). With `series_words`,
-    the series' description must hold one of them instead.
+    In a DICOM study its series is found by its `contrast`. With `series_words`, the series'
+    description must hold one of them instead.
     """
 
     name: str
     modality: Literal["MR", "CT"] | None = None
     intensities: Intensities | None = None
     series_words: tuple[str, ...] = ()
+    contrast: Contrast | None = Field(default=None, repr=False)  # Inferred, as a label's kind is.
 
     @property
-    def contrast(self) -> str | None:
-        return contrast_named(self.name)
+    def shows(self) -> str:
+        """Equal for two channels that take the same kind of image, however they are called."""
+        name = re.sub(r"[\W_]", "", self.name).upper()
+        is_plain = self.modality == "CT" or re.fullmatch(r"(MRI?|IMAGE)\d*", name)
+        return self.contrast or (self.modality or "" if is_plain else name)

@@ -8,6 +8,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from segwright_shared.vocabulary.contrasts import contrast_named
 from segwright_shared.vocabulary.names import names_lesions, structure_named
 
 FORMAT_VERSION = 2
@@ -45,19 +46,29 @@ def _labels(holder: Fields) -> None:
         label["structure"] = structure_named(label["name"])
 
 
+def _dataset(fields: Fields) -> None:
+    """What is left unset here is inferred from the cases, when the registry first opens them."""
+    _labels(fields)
+    fields["mirror_axes"] = [not fields.pop("sided")] * 3
+
+
 def _method(holder: Fields) -> None:
     _labels(holder["method"])
+    for channel in holder["method"]["preprocessing"]["channels"]:
+        channel["contrast"] = contrast_named(channel["name"])
 
 
 def _search_spec(fields: Fields) -> None:
     _method(fields["plan"])
     _rename(fields, base="parent", weights="initial_weights")
+    fields["stratified"] = False  # A search that resumes must hold out the patients that it did.
     _rename(fields["request"], base="parent")
 
 
 def _trial(fields: Fields) -> None:
     _method(fields["plan"])
     _rename(fields, parent="initial_weights")
+    fields["stratified"] = False
 
 
 def _publication(fields: Fields) -> None:
@@ -66,7 +77,7 @@ def _publication(fields: Fields) -> None:
 
 
 FROM_FORMAT_1: dict[str, Callable[[Fields], None]] = {
-    "Dataset": _labels,
+    "Dataset": _dataset,
     "JobRecord": lambda fields: _rename(fields, order="request"),
     "ModelCard": _method,
     "Publication": _publication,

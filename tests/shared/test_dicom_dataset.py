@@ -120,7 +120,7 @@ def test_a_contrast_that_every_study_has_becomes_a_channel(tmp_path):
     assert [channel.name for channel in source.channels] == [
         "FLAIR",
         "T1",
-    ] and source.labels[0].kind == "lesions"
+    ]
     assert all(len(case.read()[0]) == 2 for case in source.cases)
 
 

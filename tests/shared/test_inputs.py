@@ -18,7 +18,7 @@ from segwright_shared.io.inputs import Input, read_study, read_volume
 from segwright_shared.io.nifti import write_nifti
 from tests.support import dicom
 
-ONE, BRAIN = [Channel(name="MR")], [Channel(name="FLAIR"), Channel(name="T1")]
+ONE, BRAIN = [Channel(name="MR")], [Channel(name=n, contrast=n) for n in ("FLAIR", "T1")]
 FLAIR, T1 = dicom.voxels(seed=1), dicom.voxels(seed=2)
 
 

@@ -10,7 +10,10 @@ from tests.support.dicom import LONG_AXIS, SHORT_AXIS, series, voxels
 from tests.support.hearts import CINE
 
 STACK, VOLUME = voxels(9, 7, 6, 4), voxels()
-BRAIN = [Channel(name="FLAIR", modality="MR"), Channel(name="T1", modality="MR")]
+BRAIN = [
+    Channel(name="FLAIR", modality="MR", contrast="FLAIR"),
+    Channel(name="T1", modality="MR", contrast="T1"),
+]
 
 
 @pytest.fixture
@@ -153,3 +156,22 @@ def test_the_cards_own_words_replace_the_rules(read):
 )
 def test_contrasts_are_known_by_their_usual_names(text, contrast):
     assert contrast_named(text) == contrast
+
+
+T1C = [Channel(name="T1c", modality="MR", contrast="T1c")]
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"SeriesDescription": "AX T1 PRE"},
+        {"SeriesDescription": "AX T1 PRE", "ContrastBolusAgent": "Gadovist"},
+        {"SeriesDescription": "SAG T1 C-SPINE"},
+        {"SeriesDescription": "AX T1 C-"},
+        {"SeriesDescription": "AX"},
+    ],
+)
+def test_a_scan_that_is_not_after_contrast_is_refused_as_t1c(read, attributes):
+    with pytest.raises(InputError, match=r"(before|after) contrast"):
+        read(series(VOLUME, **attributes), T1C)
+    assert used(read(series(VOLUME + 1, 7, SeriesDescription="AX T1 +C"), T1C)) == ["7"]

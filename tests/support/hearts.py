@@ -11,7 +11,7 @@ from tests.support import dicom
 from tests.support.models import card_for, threshold_config
 
 LABELS = ("right_ventricle", "myocardium", "left_ventricle")
-CINE = Channel(name="cine", modality="MR")
+CINE = Channel(name="cine", modality="MR", contrast="cine")
 SPACING_MM = (3, 3, 10)
 
 

@@ -22,6 +22,7 @@ from segwright_shared.models.card import (
 from segwright_shared.models.files import INPUT, OUTPUT
 from segwright_shared.models.inference_config import InferenceConfig, Patching, Preprocessing
 from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.vocabulary.contrasts import contrast_named
 from segwright_shared.vocabulary.names import structure_named
 from segwright_shared.workspace.paths import ONNX
 
@@ -57,7 +58,10 @@ def threshold_config(labels=("bright",), channels=("MR",), kind="organ", **chang
         ],
         preprocessing=Preprocessing(
             channels=[
-                Channel(name=c, modality="MR") if isinstance(c, str) else c for c in channels
+                Channel(name=c, modality="MR", contrast=contrast_named(c))
+                if isinstance(c, str)
+                else c
+                for c in channels
             ],
             spacing_mm=(None, None, None),
             thick_slices=True,

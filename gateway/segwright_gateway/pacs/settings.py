@@ -19,6 +19,7 @@ from pydantic import (
 from segwright_inference.outputs.formats import FORMATS
 from segwright_shared.errors import InputError
 from segwright_shared.records import FrozenRecord, validation_message
+from segwright_shared.user_files import refuse_repeated_keys
 from segwright_shared.workspace.paths import NAME_PATTERN, Workspace
 
 
@@ -135,9 +136,6 @@ class _Loader(yaml.BaseLoader):
     """Values stay text, so a title such as NO or 0012 is not altered. No key may be repeated."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
-                raise yaml.MarkedYAMLError(None, None, f"{key.value} is repeated", key.start_mark)
+        refuse_repeated_keys(node)
         mapping = super().construct_mapping(node, deep)
         return {key: value for key, value in mapping.items() if value != ""}

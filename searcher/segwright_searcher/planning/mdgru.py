@@ -12,7 +12,7 @@ from segwright_searcher.planning.planner import (
     resampled_shapes,
 )
 from segwright_searcher.planning.space import Space
-from segwright_shared.datasets.registry import Dataset
+from segwright_shared.datasets.dataset import Dataset
 from segwright_shared.models.inference_config import InferenceConfig, Patching, Preprocessing
 from segwright_shared.models.mdgru import GruLayer, MdGru
 from segwright_shared.training.recipe import Augmentation, Plan, Recipe

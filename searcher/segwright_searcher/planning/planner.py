@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from segwright_searcher.planning.space import Space
-from segwright_shared.datasets.registry import Dataset
+from segwright_shared.datasets.dataset import Dataset
 from segwright_shared.models.architecture import Architecture
 from segwright_shared.models.families import FAMILIES
 from segwright_shared.models.inference_config import InferenceConfig
@@ -53,11 +53,12 @@ def resampled_shapes(dataset: Dataset, spacing_mm: np.ndarray) -> np.ndarray:
 
 def default_augmentation(dataset: Dataset, any_angle: bool) -> Augmentation:
     """An acquired plane may lie at any angle; a volume in anatomical order only tilts a little."""
-    free = any_angle and not dataset.sided
+    z, y, x = dataset.mirror_axes
+    free = any_angle and y and x
     return Augmentation(
         share=0.9 if any_angle else 0.3,
         rotation_degrees=180 if free else 15,
         scale=(0.8, 1.25) if any_angle else (0.9, 1.1),
-        mirror=(free, free, not dataset.sided),
+        mirror=(any_angle and z, any_angle and y, x),
         intensity=True,
     )

@@ -4,39 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from segwright_shared.channels import Channel
+from segwright_shared.datasets.dataset import Case, Dataset
+from segwright_shared.datasets.fingerprint import fingerprint
+from segwright_shared.datasets.meanings import inferred
 from segwright_shared.errors import NotFoundError
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study
-from segwright_shared.labels import Label
-from segwright_shared.records import FrozenRecord, StoredRecord
 from segwright_shared.workspace.paths import DATASET, Workspace, case_file, checked_name
-
-
-class Case(FrozenRecord):
-    """One labelled volume. Sizes are (z, y, x); `extent_mm` is that of the labels' box."""
-
-    id: str
-    patient: str
-    digest: str
-    shape: tuple[int, int, int]
-    spacing_mm: tuple[float, float, float]
-    extent_mm: tuple[float, float, float]
-    labelled_ml: float
-
-
-class Dataset(StoredRecord):
-    """`sided` says that two labels differ only by side, so that mirroring would swap them."""
-
-    name: str
-    layout: str
-    digest: str
-    channels: tuple[Channel, ...]
-    labels: tuple[Label, ...]
-    cases: tuple[Case, ...]
-    thick_slices: bool
-    sided: bool
-    terms: str | None = None
 
 
 class DatasetRegistry:
@@ -59,7 +33,8 @@ class DatasetRegistry:
                 f"There is no dataset {name[:80]!r}. Datasets: {', '.join(names) or 'none'}. "
                 "Register one with `segwright dataset add NAME PATH`."
             )
-        return Dataset.read(self.folder(name) / DATASET)
+        dataset = Dataset.read(self.folder(name) / DATASET)
+        return dataset if dataset.cases[0].image_features else self._fingerprinted(dataset)
 
     def read_case(self, dataset: Dataset, case: Case) -> tuple[Study, Volume]:
         """A case's images and its mask, on their original grid."""
@@ -67,3 +42,17 @@ class DatasetRegistry:
             affine = stored["affine"]
             study = Study([Volume(image, affine) for image in stored["images"]])
             return study, Volume(stored["mask"], affine)
+
+    def _fingerprinted(self, dataset: Dataset) -> Dataset:
+        """Format 1 stored no fingerprints. They are taken from its cases once, and cached."""
+        cached = self.cache / f"{dataset.name}.{dataset.digest}.json"
+        if not cached.exists():
+            fingerprints, cases, thick_slices = [], [], dataset.thick_slices
+            for case in dataset.cases:
+                study, mask = self.read_case(dataset, case)
+                images = np.stack([channel.data for channel in study.channels])
+                fingerprints.append(fingerprint(case.id, images, mask, dataset.channels))
+                cases.append(fingerprints[-1].case(thick_slices, case.patient))
+            meanings = inferred(dataset.channels, dataset.labels, fingerprints, thick_slices)
+            dataset.replace(cases=cases, **meanings).write(cached)
+        return Dataset.read(cached)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from segwright_shared.channels import Channel
 from segwright_shared.io.readers import image_stem
-from segwright_shared.vocabulary.contrasts import contrast_named
+from segwright_shared.vocabulary.contrasts import contrast_named, has_agent
 
 
 def channels_named(file_name: str, channels: Sequence[Channel]) -> list[Channel]:
@@ -30,4 +30,4 @@ def channel_hint(file_name: str, channels: Sequence[Channel]) -> str:
     if len(named) == 1:
         return f"_{channels.index(named[0]):04}"
     contrast = contrast_named(image_stem(file_name))
-    return f"_{contrast}" if contrast else ""
+    return f"_{contrast}{'-pre' * (has_agent(file_name) is False)}" if contrast else ""

@@ -17,7 +17,7 @@ from segwright_shared.io.contents import Contents
 from segwright_shared.io.members import Member, Members
 from segwright_shared.io.readers import IMAGE_FORMATS, read_member
 from segwright_shared.io.study import Study
-from segwright_shared.vocabulary.contrasts import contrast_named
+from segwright_shared.vocabulary.contrasts import contrast_named, has_agent
 
 Image = tuple[str, Volume]  # With the name that messages give it.
 
@@ -137,6 +137,10 @@ def _assigned(
             f"Cannot tell the channels from the {len(files)} {IMAGE_FORMATS} "
             f"file{'s' * (len(files) > 1)} in {contents.name}. {_needs(channels)}"
         )
+    for channel, file in zip((c for c in channels if c.name in unnamed), spare, strict=False):
+        is_before = contrast_named(file.name) and has_agent(file.name) is False
+        if channel.contrast == "T1c" and is_before:
+            raise InputError(f"{file.shown} is named as before contrast, but the model needs T1c.")
     return {
         name: _read(file)
         for name, file in (named | dict(zip(unnamed, spare, strict=False))).items()

@@ -21,6 +21,7 @@ class Training(StoredRecord):
     seed: int
     seconds: float
     initial_weights: str | None = None
+    stratified: bool = True
 
 
 class Trial(Training):

@@ -1,24 +1,44 @@
 """Which kind of MR image a channel's name, a file's name or a series' description means."""
 
 import re
+from typing import Literal
 
-PATTERNS = (  # The first that matches decides.
+Contrast = Literal["cine", "FLAIR", "T1", "T1c", "T2"]
+
+PATTERNS: tuple[tuple[Contrast, str], ...] = (  # The first that matches decides.
     ("cine", r"(?<![a-z])cine"),
-    ("T1c", r"t1w?.*(?<![a-z])(c|ce|gd|gad|post|km)(?![a-z])"),
     ("T1", r"t1w?.?flair"),
-    ("FLAIR", r"flair|dark.?fluid"),
-    ("T1", r"(?<![a-z0-9])([23]d.?|s)?t1(?!\d)|mp.?rage|spgr|bravo"),
+    ("FLAIR", r"flair|dark.?fluid|(?<![a-z0-9])t2f(?![a-z])"),
+    ("T1", r"(?<![a-z0-9])([23]d.?|s|ce)?t1(?!\d)|mp.?rage|spgr|bravo"),
     ("T2", r"(?<![a-z0-9])([23]d.?|s)?t2(?![\d*]|.?star)"),
 )
+AGENT = r"(c|ce|gd|gad[a-z]*|km|contraste?|kontrast(mittel)?|mdc)(?![a-z])"
+NOT_ABOUT_CONTRAST = (
+    r"(?<![a-z])c[\W_]*(spine|sp(?![a-z])|[1-7](?![\dd]))|(pre|post)[\W_]*(op|surg|rt|treat|fossa)"
+)
+BEFORE_CONTRAST = (
+    rf"(?<![a-z])(pre(gad[a-z]*|gd|con[a-z]*)?|nativ[eo]?|unenhanced|nc|w/?o)(?![a-z])"
+    rf"|(?<![a-z])(non?|ohne|sans|sin|senza|without)[\W_]*{AGENT}|(?<![a-z])c-(?![a-z])|\s-c(?![a-z])"
+    r"|t1n(?![a-z])"
+)
+AFTER_CONTRAST = rf"(?<![a-z])(t1wi?)?({AGENT}|post(con[a-z]*|gad[a-z]*|gd)?(?![a-z])|cet1)"
 
 
-def contrast_named(text: str) -> str | None:
-    """One of cine, FLAIR, T1, T1c and T2, or None where the text does not say."""
-    text = text.casefold()
-    return next((name for name, words in PATTERNS if re.search(words, text)), None)
+def contrast_named(text: str) -> Contrast | None:
+    """None where the text does not say."""
+    found = next((name for name, words in PATTERNS if re.search(words, text.casefold())), None)
+    return "T1c" if found == "T1" and has_agent(text) else found
 
 
-def contrast_timed(repetition_ms: float, echo_ms: float, inversion_ms: float) -> str | None:
+def has_agent(text: str) -> bool | None:
+    """Whether a description says after, or before, a contrast agent; None if it says neither."""
+    text = re.sub(NOT_ABOUT_CONTRAST, " ", text.casefold())
+    if re.search(BEFORE_CONTRAST, text):
+        return False
+    return True if re.search(AFTER_CONTRAST, text) else None
+
+
+def contrast_timed(repetition_ms: float, echo_ms: float, inversion_ms: float) -> Contrast | None:
     """The weighting that a sequence's timing gives, for a series whose description is silent."""
     if inversion_ms >= 1300 and echo_ms >= 60:
         return "FLAIR"

@@ -1,5 +1,7 @@
 """The heart: what its parts are called, and how it lies in a patient."""
 
+from collections.abc import Set
+
 import numpy as np
 
 from segwright_shared.vocabulary.codes import ANATOMY, Code, Structure
@@ -27,3 +29,8 @@ DISTANT_BODY_PARTS = ("BRAIN", "HEAD", "NECK", "SKULL", "KNEE", "PELVIS", "PROST
 def is_short_axis(normal: np.ndarray) -> bool:
     """Whether slices with this unit normal, in LPS, cut across the usual heart's long axis."""
     return bool(abs(normal @ LONG_AXIS) > SHORT_AXIS_COSINE)
+
+
+def is_told_by_shape(structures: Set[str | None]) -> bool:
+    """Whether these labels' heart is known in any pose. Two bare ventricles may be the brain's."""
+    return MYOCARDIUM in structures or not {LEFT_VENTRICLE, RIGHT_VENTRICLE} <= structures

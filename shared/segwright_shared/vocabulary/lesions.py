@@ -4,7 +4,11 @@ import numpy as np
 
 from segwright_shared.vocabulary.codes import ABNORMALITY, Code, Structure
 
-NAMES = "lesion|wmh|hyperintens"
+NAMES = (
+    "l(e|é|ä|ae)si[oó]n|wm[hl]|hyperintens|tumou?r|metasta|cancer|carcinom|sarcom|gliom|lymphom"
+    "|meningiom|nodul|cyst(?!ic)|polyp|plaque|infarct|stroke|ha?emorrhag|bleed|lacune|aneurysm"
+    "|calcification|(?<![a-z])(gtv[a-z]?|mets?|mass(es)?|hcc|ms|foc(us|i))(?![a-z])"
+)
 """A pattern for part of a label's name."""
 
 LESION = Code("52988006", "SCT", "Lesion")

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from segwright_shared.atomic import staged
-from segwright_shared.datasets.registry import Case, Dataset, DatasetRegistry
+from segwright_shared.datasets.dataset import Case, Dataset
+from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.preprocessing import Grid, preprocess
 from segwright_shared.workspace.paths import case_file

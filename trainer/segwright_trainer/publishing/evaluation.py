@@ -9,7 +9,7 @@ import numpy as np
 
 from segwright_inference.outputs.pictures.drawing import draw_slice
 from segwright_inference.runtimes.onnx_runtime import Runner, onnx_runner
-from segwright_shared.datasets.registry import Case
+from segwright_shared.datasets.dataset import Case
 from segwright_shared.errors import SegwrightError
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study

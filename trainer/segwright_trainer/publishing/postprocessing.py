@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segwright_inference.runtimes.onnx_runtime import Runner
-from segwright_shared.datasets.registry import Dataset
+from segwright_shared.datasets.dataset import Dataset
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study
 from segwright_shared.metrics.lesions import lesion_scores
@@ -81,7 +81,7 @@ def _boxes(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfi
 
 def _mirrorings(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
     """Mirroring doubles the time, so it is tried only with a box, whose loss it may make up."""
-    if not dataset.sided:
+    if dataset.mirror_axes[2]:
         for boxed in _boxes(config, dataset):
             yield boxed.replace(refinement=boxed.refinement.replace(mirrored=True))
 

@@ -11,7 +11,7 @@ import numpy as np
 from segwright_inference.pipeline import segment_study
 from segwright_inference.runtimes.onnx_runtime import Runner
 from segwright_inference.stopwatch import Stopwatch
-from segwright_shared.datasets.registry import Case
+from segwright_shared.datasets.dataset import Case
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study
 from segwright_shared.metrics.masks import LabelScore, dice, label_scores

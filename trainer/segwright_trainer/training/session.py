@@ -2,7 +2,8 @@
 
 import torch
 
-from segwright_shared.datasets.registry import Case, DatasetRegistry
+from segwright_shared.datasets.dataset import Case
+from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.datasets.splits import Split, split
 from segwright_shared.queue.work import Work
 from segwright_shared.training.tasks import Training
@@ -26,7 +27,7 @@ class TrainingSession:
         if request.fold is None:
             self.split = Split(list(self.dataset.cases), [], [])
         else:
-            self.split = split(self.dataset, request.fold)
+            self.split = split(self.dataset, request.fold, request.stratified)
         self.device = training_device()
         torch.manual_seed(request.seed)
         self.network = build_network(self.config, request.plan.recipe.weight_noise)

@@ -31,6 +31,21 @@ class Description(BaseModel):
     labels: dict[int, str] | dict[str, int | list[int]] = Field(union_mode="left_to_right")
     training: list[Pair] = []
     file_ending: str = ".nii.gz"
+    licence: object = Field(
+        default=None, validation_alias=AliasChoices("licence", "license", "Licence", "License")
+    )
+    reference: object = None
+    citation: object = None
+
+    @property
+    def terms(self) -> str | None:
+        given = {"licence": self.licence, "source": self.reference, "citation": self.citation}
+        return (
+            " ".join(
+                f"Dataset's {key}: {str(text).strip('. ')}." for key, text in given.items() if text
+            )
+            or None
+        )
 
 
 def find_dataset(files: Files) -> RawDataset | None:
@@ -62,7 +77,7 @@ def find_dataset(files: Files) -> RawDataset | None:
         name = Path(image).name
         cases.append(RawCase(name, name, partial(read_files, files, images, mask)))
     layout = "Decathlon" if description.training else "nnU-Net"
-    return RawDataset(layout, _channels(description), labels, cases)
+    return RawDataset(layout, _channels(description), labels, cases, terms=description.terms)
 
 
 def _pairs(description: Description, files: Files) -> dict[str, str]:

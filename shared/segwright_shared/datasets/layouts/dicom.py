@@ -23,7 +23,6 @@ from segwright_shared.io.dicom.stack import Stack
 from segwright_shared.io.dicom.volume import read_stack
 from segwright_shared.io.members import Members
 from segwright_shared.labels import Label
-from segwright_shared.vocabulary.names import names_lesions
 
 COMPANIONS = ("FLAIR", "T1", "T1c", "T2")
 
@@ -76,10 +75,7 @@ def _labels(segs: list[Seg]) -> list[Label]:
     )
     if len(names) > 255:
         raise InputError(f"The SEGs have {len(names)} segment names; the limit is 255.")
-    return [
-        Label(value=value, name=name, kind="lesions" if names_lesions(name) else "organ")
-        for value, name in enumerate(names, 1)
-    ]
+    return [Label(value=value, name=name) for value, name in enumerate(names, 1)]
 
 
 def _channels(

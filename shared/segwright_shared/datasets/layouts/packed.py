@@ -7,10 +7,12 @@ from zipfile import ZIP_LZMA, BadZipFile, ZipFile
 import numpy as np
 
 from segwright_shared.atomic import staged
+from segwright_shared.datasets.dataset import Dataset
 from segwright_shared.datasets.layouts.raw import RawCase, RawDataset
-from segwright_shared.datasets.registry import Dataset, DatasetRegistry
+from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
+from segwright_shared.labels import Label
 from segwright_shared.models.preprocessing import measure_intensities
 
 
@@ -46,10 +48,15 @@ def open_packed(path: Path) -> RawDataset:
     return RawDataset(
         f"{dataset.layout}, packed",
         list(dataset.channels),
-        list(dataset.labels),
+        [_stated(label) for label in dataset.labels],
         cases,
         terms=dataset.terms,
     )
+
+
+def _stated(label: Label) -> Label:
+    """A label that had no side is looked at anew, since its place may still forbid mirroring."""
+    return Label.model_validate(label.model_dump(exclude_unset=True, exclude_none=True))
 
 
 def _read_case(path: Path, number: int) -> tuple[list[Volume], Volume]:

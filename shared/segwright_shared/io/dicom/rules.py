@@ -5,7 +5,7 @@ from collections.abc import Callable
 from segwright_shared.channels import Channel
 from segwright_shared.io.dicom.stack import Stack
 from segwright_shared.vocabulary import heart
-from segwright_shared.vocabulary.contrasts import contrast_named, contrast_timed
+from segwright_shared.vocabulary.contrasts import contrast_named, contrast_timed, has_agent
 
 Preference = tuple[Callable[[Stack], bool], str]
 
@@ -31,6 +31,9 @@ def wrong_kind(stack: Stack, channel: Channel, *, may_be_unknown: bool) -> str |
         return "is FLAIR, and the model needs a cine" if found == "FLAIR" else None
     if wanted and found and wanted[:2] != found[:2]:
         return f"is {found}, not {wanted}"
+    if wanted == "T1c" and found != "T1c":
+        is_before = has_agent(series.words) is False
+        return "is before contrast" if is_before else "does not say that it is after contrast"
     if wanted and not found and not may_be_unknown:
         return f"does not say that it is {wanted}"
     return None
@@ -64,7 +67,11 @@ def contrast_of(stack: Stack) -> str | None:
     named = contrast_named(series.words)
     # A FLAIR is often described only as T2.
     found = timed if named is None or (named, timed) == ("T2", "FLAIR") else named
-    return "T1c" if found == "T1" and series.has_contrast_agent else found
+    # Some scanners name the agent in every series of a study, so the description decides first.
+    said = has_agent(series.words)
+    return (
+        "T1c" if found == "T1" and (series.has_contrast_agent if said is None else said) else found
+    )
 
 
 def _image_type(stack: Stack) -> set[str]:
