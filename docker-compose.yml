@@ -14,7 +14,7 @@ x-environment: &environment
   SEGWRIGHT_BROKER_URL: redis://redis:6379/0
   SEGWRIGHT_BROKER_PASSWORD_FILE: /secrets/redis-password
   # Passed on from your shell or .env, where they are set.
-  SEGWRIGHT_TOKEN:
+  SEGWRIGHT_MANAGE_TOKEN:
   SEGWRIGHT_MAX_UPLOAD_MB:
   SEGWRIGHT_MAX_RUNNING_REQUESTS:
   SEGWRIGHT_MAX_WAITING_REQUESTS:
@@ -61,7 +61,7 @@ services:
     restart: "no"
     environment:
       SEGWRIGHT_HOME: /workspace
-      SEGWRIGHT_TOKEN:
+      SEGWRIGHT_MANAGE_TOKEN:
     volumes:
       - workspace:/workspace
       - models:/workspace/models

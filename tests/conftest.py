@@ -24,7 +24,7 @@ def data():
 @pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
     """An empty workspace for each test, whatever the caller's environment says."""
-    for name in ("BROKER_URL", "TRITON_URL", "TOKEN"):
+    for name in ("BROKER_URL", "TRITON_URL", "TOKEN", "MANAGE_TOKEN"):
         monkeypatch.delenv(f"SEGWRIGHT_{name}", raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Children then keep their pace on a busy machine.
     monkeypatch.setenv("SEGWRIGHT_HOME", str(tmp_path / "home"))

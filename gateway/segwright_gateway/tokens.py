@@ -17,7 +17,7 @@ from segwright_shared.workspace.locks import lock
 from segwright_shared.workspace.paths import Workspace, checked_name
 
 Scope = Literal["segment", "manage"]
-FIRST, ENVIRONMENT = "first", "SEGWRIGHT_TOKEN"
+FIRST, ENVIRONMENT = "first", "SEGWRIGHT_MANAGE_TOKEN"
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class TokenStore:
         self.workspace = workspace
         self.folder = workspace.tokens
         self.first_file = workspace.first_token
-        self.from_environment = Settings().token
+        self.from_environment = (Settings().manage_token or "").strip()
 
     def all(self) -> list[Token]:
         tokens = []

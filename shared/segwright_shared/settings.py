@@ -16,7 +16,8 @@ class Settings(BaseSettings):
     broker_url: str | None = Field(default=None, pattern="^rediss?://")
     broker_password_file: FilePath | None = None
     triton_url: str | None = None
-    token: str | None = None
+    token: str | None = None  # What a client sends. A gateway never reads it.
+    manage_token: str | None = None
     log_level: str = Field(default="info", pattern="(?i)^(info|warning|error)$")
     max_upload_mb: int = Field(default=4096, gt=0)
     max_running_requests: int = Field(default=2, gt=0)

@@ -73,10 +73,20 @@ def test_the_first_token_is_made_once_and_stays_revoked(workspace):
 
 
 def test_the_environments_token_is_the_first(workspace, monkeypatch):
-    monkeypatch.setenv("SEGWRIGHT_TOKEN", "chosen")
+    monkeypatch.setenv("SEGWRIGHT_MANAGE_TOKEN", "chosen")
     assert TokenStore(workspace).first() == "chosen"
     assert create_app(workspace).test_client().get("/v1/jobs", auth=("", "chosen")).json == []
     assert not (workspace.root / "token").exists()
+
+
+def test_a_clients_token_in_the_gateways_shell_gains_nothing(workspace, monkeypatch):
+    secret = TokenStore(workspace).create("pacs", "segment")
+    monkeypatch.setenv("SEGWRIGHT_TOKEN", secret)
+    first, client = TokenStore(workspace).first(), create_app(workspace).test_client()
+    assert client.get("/v1/whoami", auth=("", secret)).json["scope"] == "segment"
+    TokenStore(workspace).revoke("pacs")
+    assert client.get("/v1/whoami", auth=("", secret)).status_code == 401
+    assert client.get("/v1/whoami", auth=("", first)).json["scope"] == "manage"
 
 
 @pytest.mark.parametrize("name", ["../x", "a b", "", "first", "owner"])

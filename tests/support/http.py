@@ -96,7 +96,7 @@ def fresh_workspace():
 @contextmanager
 def serve(workspace, **settings):
     environment = {name: value for name, value in os.environ.items() if "SEGWRIGHT" not in name}
-    for name, value in {"home": workspace.root, "token": TOKEN, **settings}.items():
+    for name, value in {"home": workspace.root, "manage_token": TOKEN, **settings}.items():
         environment[f"SEGWRIGHT_{name.upper()}"] = str(value)
     port = free_port()
     command = [sys.executable, "-m", "segwright", "serve", "--port", str(port)]
