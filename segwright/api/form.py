@@ -10,8 +10,8 @@ from typing import IO
 
 from requests_toolbelt import MultipartEncoder
 
-from segwright_shared.errors import InputError
 from segwright_shared.io.inputs import Input
+from segwright_shared.io.members import files_of
 
 
 @contextmanager
@@ -24,21 +24,22 @@ def form_of(inputs: Sequence[Input]) -> Iterator[Callable[[], MultipartEncoder]]
             fields = []
             for each, file in zip(inputs, files, strict=True):
                 file.seek(0)
-                name = os.fsencode(each.path.name).decode(errors="replace")
-                fields.append((each.channel or "file", (name, file)))
+                fields.append((each.channel or "file", (_text(each.path.name), file)))
             return MultipartEncoder(fields)
 
         yield form
 
 
 def _content(path: Path) -> IO[bytes]:
-    try:
-        if not path.is_dir():
-            return path.open("rb")
-        content = tempfile.TemporaryFile()  # noqa: SIM115
-        with zipfile.ZipFile(content, "w", strict_timestamps=False) as archive:
-            for file in sorted(filter(Path.is_file, path.rglob("*"))):
-                archive.write(file, file.relative_to(path))
-    except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
+    files = list(files_of(path))
+    if not path.is_dir():
+        return path.open("rb")
+    content = tempfile.TemporaryFile()  # noqa: SIM115
+    with zipfile.ZipFile(content, "w", strict_timestamps=False) as archive:
+        for number, file in enumerate(files):  # Folders' names can hold a patient's.
+            archive.write(file, f"{number}/{_text(file.name)}")
     return content
+
+
+def _text(file_name: str) -> str:
+    return os.fsencode(file_name).decode(errors="replace")

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segwright_shared.errors import InputError
+from segwright_shared.io.folders import distinct, files_under, is_folder
 from segwright_shared.io.readers import IMAGE_SUFFIXES, has_image_suffix, image_stem
 
 # A name that says "mask": alone, as in x/wmh.nii.gz, or as an ending, as in x_gt.nii.gz.
 MASK_WORDS = "gt|labels?|mask|pred|prediction|ref|reference|result|seg|segmentation|truth|wmh"
 MASK_WORD = re.compile(rf"(?i)(^|[-_. ])({MASK_WORDS})$")
-NOT_MASKS = re.compile(r"(?i)(^|/)(\.|__MACOSX/|images(Tr|Ts)?/)|_4d\.")
+NOT_MASKS = r"(?i)\..*|images(Tr|Ts)?|.*_4d\..*"
 FIRST_CHANNEL = "_0000"  # nnU-Net's name for an image, which its results' folder inherits.
 LISTED = 8
 
@@ -50,15 +51,14 @@ def pair_masks(predictions: Path, references: Path) -> tuple[list[Pair], list[st
 
 def _masks(root: Path) -> list[tuple[Path, Path]]:
     """Each mask's case, as a relative path, and its file. Images beside masks are left out."""
-    if not root.is_dir():
+    if not is_folder(root):
         return [(Path(image_stem(root.name)), root)]
     marked: list[tuple[Path, Path]] = []
     plain: list[tuple[Path, Path]] = []
     case_folders = set()
-    for file in sorted(root.rglob("*")):
+    files = files_under(root, skip=NOT_MASKS)
+    for file in distinct([file for file in files if has_image_suffix(file.name)]):
         relative = file.relative_to(root)
-        if not has_image_suffix(file.name) or NOT_MASKS.search(relative.as_posix()):
-            continue
         name, is_marked = MASK_WORD.subn("", image_stem(file.name))
         (marked if is_marked else plain).append((relative.parent / name, file))
         if not name:

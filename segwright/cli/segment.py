@@ -1,5 +1,6 @@
 """`segment`."""
 
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -78,7 +79,8 @@ def _run_each(
     """The results by name, and the refusals. One bad study does not stop the others."""
     from segwright_shared.io.readers import image_stem
 
-    stems = (image_stem(path.name) or path.name for path in (Path(i).resolve() for i in inputs))
+    paths = (Path(os.path.realpath(given)) for given in inputs)  # `resolve` raises at a loop.
+    stems = (image_stem(path.name) or path.name for path in paths)
     names = [re.sub(r"(?i)(?<=.)\.(zip|dcm)$", "", stem) for stem in stems]
     if len({name.lower() for name in names}) < len(names):
         raise InputError("Two inputs have the same name, so their results would share a folder.")

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import socket
 import stat
@@ -70,6 +71,23 @@ def test_the_command_refuses_through_a_server_as_it_does_alone(gateway, tmp_path
         answer = command("segment", text, *options)
         assert (answer.returncode, said in answer.stderr) == (2, True), answer.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_the_client_sends_a_folder_whole_or_not_at_all(gateway, tmp_path):
+    (study := tmp_path / "study").mkdir()
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    first, second, *rest = dicom_slices()
+    (elsewhere / os.fsdecode(b"caf\xe9")).write_bytes(first)
+    (study / "linked").symlink_to(elsewhere)
+    (study / "outer.zip").write_bytes(zipped({"inner.zip": zipped({"2": second})}))
+    (study / "rest.zip").write_bytes(zipped({f"{n}": each for n, each in enumerate(rest)}))
+    os.mkfifo(study / "pipe")
+    client = segwright.Client(gateway.url, TOKEN)
+    client.segment(study, model="bright", out=tmp_path / "out")
+    assert voxels((tmp_path / "out/mask.nii.gz").read_bytes()).shape[2] == 4
+    elsewhere.rename(tmp_path / "gone")
+    with pytest.raises(segwright.InputError, match="linked is a broken link"):
+        client.segment(study, model="bright")
 
 
 def test_the_docs_page_draws_without_another_host(gateway):

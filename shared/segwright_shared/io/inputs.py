@@ -1,5 +1,6 @@
 """A caller's files, read into the channels that a model needs."""
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -33,7 +34,7 @@ class Input:
     def parse(cls, given: str | PathLike[str]) -> Self:
         """From PATH or CHANNEL=PATH. A file that is really called so comes first."""
         named = re.fullmatch(r"([^=/\\]+)=(.+)", given) if isinstance(given, str) else None
-        if named and not Path(given).exists():
+        if named and not os.path.lexists(given):
             return cls(Path(named[2]).expanduser(), named[1])
         return cls(Path(given).expanduser())
 

@@ -14,11 +14,12 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Self
 
 from segwright_shared.errors import InputError
+from segwright_shared.io.folders import LITTER, files_under, is_folder
 from segwright_shared.limits import check_files
 
 ZIP_MAGICS = (b"PK\3\4", b"PK\5\6")
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, NotImplementedError)
-MAX_ZIP_DEPTH = 2
+MAX_ZIP_DEPTH = 6
 LONGEST_ENTRY_BYTES = 512
 HEAD_BYTES = 2**14
 
@@ -46,7 +47,9 @@ class Member:
             with self.opener() as file:
                 yield file
         except PermissionError:
-            raise InputError(f"{self.within} cannot be read: permission denied.") from None
+            raise InputError(
+                f"{self.within} cannot be read: permission denied to user id {os.geteuid()}."
+            ) from None
         except (*ZIP_FAULTS, EOFError, OSError, UnicodeError):
             raise _damaged(self.within) from None
 
@@ -65,14 +68,8 @@ class Members:
 
     def of(self, path: Path) -> Iterator[tuple[Member, bytes]]:
         """Each file, with its first `HEAD_BYTES`."""
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-        if path.is_file() and not path.stat().st_size:
-            raise InputError(f"{path.name} is empty.")
-        files = _files_under(path) if path.is_dir() else [path]
         within = path.absolute().name
-        members = (Member.at(file, within) for file in files if file.is_file())
-        return self._expanded(members, depth=0)
+        return self._expanded((Member.at(file, within) for file in files_of(path)), depth=0)
 
     def check(self, count: int, size_bytes: int, what: str) -> None:
         """The limits are a study's; a dataset holds many."""
@@ -82,10 +79,12 @@ class Members:
     def _expanded(self, members: Iterator[Member], depth: int) -> Iterator[tuple[Member, bytes]]:
         for member in [self._counted(member) for member in members]:
             head = member.read(HEAD_BYTES)
-            if head.startswith(ZIP_MAGICS) and depth < MAX_ZIP_DEPTH:
+            if not head.startswith(ZIP_MAGICS):
+                yield member, head
+            elif depth < MAX_ZIP_DEPTH:
                 yield from self._expanded(self._zipped(member, depth), depth + 1)
             else:
-                yield member, head
+                raise InputError(f"{member.within} holds zips nested too deeply. Unpack them.")
 
     def _counted(self, member: Member) -> Member:
         self.count += 1
@@ -111,11 +110,19 @@ class Members:
                 raise InputError(f"{member.within} is encrypted. Zip it without a password.")
             if entry.header_offset < 0:
                 raise _damaged(member.within)
-            if (entry.file_size or not entry.is_dir()) and not any(map(_is_litter, path.parts)):
+            is_litter = any(map(LITTER.fullmatch, path.parts))
+            if (entry.file_size or not entry.is_dir()) and not is_litter:
                 shown = f"File {number} of {member.within}"
                 yield Member(
                     path.name, shown, member.within, entry.file_size, partial(archive.open, entry)
                 )
+
+
+def files_of(path: Path) -> Iterator[Path]:
+    """The files of one input of a study."""
+    if not is_folder(path) and not path.stat().st_size:
+        raise InputError(f"{path.name} is empty.")
+    return files_under(path, repeats=False)
 
 
 def _declared_directory(file: IO[bytes]) -> tuple[int, int]:
@@ -124,16 +131,6 @@ def _declared_directory(file: IO[bytes]) -> tuple[int, int]:
     tail = file.read()
     entries, size_bytes = struct.unpack_from("<HI", tail, tail.rindex(ZIP_MAGICS[1]) + 10)
     return entries, size_bytes if size_bytes < 0xFFFFFFFF else 0  # Zip64 keeps it elsewhere.
-
-
-def _files_under(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not _is_litter(name))
-        yield from (Path(parent, name) for name in sorted(files) if not _is_litter(name))
-
-
-def _is_litter(name: str) -> bool:
-    return name == "__MACOSX" or name.startswith("._")
 
 
 def _damaged(name: str) -> InputError:

@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.folders import is_folder
 from segwright_shared.io.members import HEAD_BYTES, Member
 from segwright_shared.io.nifti import is_nifti, read_nifti
 
@@ -36,8 +37,8 @@ def reader_for(head: bytes) -> Reader | None:
 
 def read_image(path: Path) -> Volume:
     """An image or a mask, in any format of the table."""
-    if not path.is_file():
-        raise InputError(f"{path} is a folder." if path.is_dir() else f"{path} does not exist.")
+    if is_folder(path):
+        raise InputError(f"{path} is a folder.")
     return read_member(Member.at(path, str(path)))
 
 

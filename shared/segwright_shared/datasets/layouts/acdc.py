@@ -1,6 +1,5 @@
 """ACDC's layout: a folder for each patient, with two labelled frames of a cine."""
 
-import re
 from functools import partial
 from pathlib import Path
 
@@ -17,11 +16,8 @@ ACDC_TERMS = (
 
 
 def find_dataset(files: Files) -> RawDataset | None:
-    frames = {
-        match[1]: match[2]
-        for key in files.images
-        if (match := re.fullmatch(r"((?:.*/)?([^/]+)_frame\d+)(?:_gt)?", key))
-    }
+    found = files.matching(r"((?:.*/)?([^/]+)_frame\d+)(?:_gt)?")
+    frames = {match[1]: match[2] for match in found}
     if not frames:
         return None
     cases = [

@@ -1,11 +1,12 @@
 """The files of a dataset's folder, found whatever their letter case or compression."""
 
-import os
+import re
 from collections import defaultdict
 from pathlib import Path
 
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.folders import distinct, files_under
 from segwright_shared.io.readers import has_image_suffix, image_stem, read_image
 
 
@@ -17,10 +18,7 @@ def image_key(name: str) -> str:
 class Files:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.paths: list[Path] = []
-        for folder, children, names in os.walk(root, followlinks=True):
-            children[:] = sorted(c for c in children if not c.startswith((".", "__MACOSX")))
-            self.paths += [Path(folder, name) for name in sorted(names) if name[0] != "."]
+        self.paths = list(files_under(root, skip=r"\..*", needed=(".csv", ".json")))
         self.images: dict[str, list[Path]] = defaultdict(list)
         for path in self.paths:
             if has_image_suffix(path.name):
@@ -30,7 +28,16 @@ class Files:
         return image_key(path.relative_to(self.root).as_posix())
 
     def named(self, name: str) -> list[Path]:
-        return [path for path in self.paths if path.name.lower() == name]
+        return distinct([path for path in self.paths if path.name.lower() == name])
+
+    def matching(self, pattern: str) -> list[re.Match[str]]:
+        """The images' keys that match. A folder that links give several names counts once."""
+        matches = {
+            paths[0]: match
+            for key, paths in self.images.items()
+            if (match := re.fullmatch(pattern, key))
+        }
+        return [matches[path] for path in distinct(matches)]
 
     def read(self, key: str) -> Volume:
         if key not in self.images:

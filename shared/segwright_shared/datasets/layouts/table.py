@@ -11,6 +11,7 @@ from segwright_shared.datasets.layouts.files import Files
 from segwright_shared.datasets.layouts.packed import open_packed
 from segwright_shared.datasets.layouts.raw import RawDataset
 from segwright_shared.errors import InputError
+from segwright_shared.io.folders import is_folder
 
 LAYOUTS = {
     "decathlon": "dataset.json (Decathlon, nnU-Net)",
@@ -22,9 +23,7 @@ LAYOUTS = {
 
 
 def find_raw_dataset(path: Path) -> RawDataset:
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    if path.is_file():
+    if not is_folder(path):
         return open_packed(path)
     files = Files(path)
     for module in LAYOUTS:

@@ -1,6 +1,5 @@
 """The WMH challenge's layout: FLAIR, T1 and a lesion mask for each patient."""
 
-import re
 from functools import partial
 
 from segwright_shared.channels import Channel
@@ -10,11 +9,7 @@ from segwright_shared.labels import Label
 
 
 def find_dataset(files: Files) -> RawDataset | None:
-    folders = {
-        match[1]
-        for key in files.images
-        if (match := re.fullmatch(r"(.+)/(?:wmh|pre/flair|pre/t1)", key))
-    }
+    folders = {match[1] for match in files.matching(r"(.+)/(?:wmh|pre/flair|pre/t1)")}
     if not folders:
         return None
     cases = [
