@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import segwright
+from segwright.api.evaluation import evaluate
 from segwright_shared.errors import InputError
 from segwright_shared.io.folders import distinct, files_under
 from segwright_shared.io.inputs import read_volume
@@ -138,7 +139,7 @@ def test_a_patient_that_two_paths_lead_to_is_one_case(tmp_path):
     (folder / "latest").symlink_to("p2")
     cases = ["p0_frame01", "p1_frame01", "p2_frame01"]
     assert [case.id for case in segwright.add_dataset("acdc", folder).cases] == cases
-    assert sorted(segwright.evaluate(folder, folder)["cases"]) == cases
+    assert sorted(evaluate(folder, folder)["cases"]) == cases
 
 
 def test_a_link_can_give_a_folder_the_name_that_a_layout_needs(tmp_path):
