@@ -118,6 +118,6 @@ def test_memory_beyond_the_output_is_a_few_patches():
     ("voxels", "window"), [(2**20, (16, 256, 256)), (2**17, (2, 256, 256)), (2**14, (1, 128, 128))]
 )
 def test_the_window_shrinks_only_for_memory_and_between_slices_first(monkeypatch, voxels, window):
-    monkeypatch.setattr(tiling, "available_bytes", lambda: 2 * 100 * voxels)
+    monkeypatch.setattr(tiling, "memory_bytes", lambda: 2 * 100 * voxels)
     patching = Patching(window=(16, 256, 256), overlap=(0, 32, 32))
     assert tiling.fit_window(patching, (1, 16, 16), 100).window == window

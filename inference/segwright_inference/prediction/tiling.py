@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segwright_inference.runtimes.resources import available_bytes
+from segwright_inference.runtimes.resources import memory_bytes
 from segwright_shared.models.architecture import Shape
 from segwright_shared.models.inference_config import Patching
 
@@ -39,7 +39,7 @@ def fit_window(patching: Patching, multiple: Shape, bytes_per_voxel: float) -> P
 
     An axis with no overlap goes first, since splitting it changes nothing; then the longest.
     """
-    voxels = available_bytes() / 2 / bytes_per_voxel
+    voxels = memory_bytes() / 2 / bytes_per_voxel
     window = list(patching.window)
     while math.prod(window) > voxels:
         halved = [_round_up(math.ceil(w / 2), m) for w, m in zip(window, multiple, strict=True)]
