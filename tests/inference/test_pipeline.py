@@ -142,3 +142,18 @@ def test_a_wide_doubtful_patch_does_not_displace_a_confident_organ():
     image.data[60:90, 10:40, 1:6] = 3.5
     assert (segment(image, threshold_config())[0].data > 0).sum() > 3 * organ.sum()
     assert np.array_equal(segment(image, BOXED)[0].data, organ)
+
+
+def test_an_unfiltered_label_keeps_all_its_parts():
+    data = np.zeros((40, 40, 3), np.float32)
+    data[2:12, 2:12], data[30:33, 2:5], data[2:8, 20:26], data[30:33, 30:33] = 1, 1, 2, 2
+    steps = Postprocessing(components="largest_per_label", unfiltered=[2])
+
+    def network(image):
+        levels = np.stack([image[0] < 1, (image[0] >= 1) & (image[0] < 3.5), image[0] >= 3.5])
+        return 5 * levels.astype(np.float32)
+
+    config = threshold_config(("liver", "lesion"), refinement=steps)
+    mask, _ = segment(Volume(data, np.diag([1.0, 1, 5, 1])), config, network)
+    data[30:33, 2:5] = 0
+    assert np.array_equal(mask.data, data)

@@ -11,6 +11,7 @@ def filter_components(
     mask: np.ndarray,
     mode: Literal["all", "largest", "largest_per_label"],
     confidence: np.ndarray | None = None,
+    unfiltered: tuple[int, ...] = (),
 ) -> np.ndarray:
     """Keep everything, the largest part of the foreground, or the largest part of each label.
 
@@ -26,7 +27,7 @@ def filter_components(
     if mode == "largest":
         inside[_minor_parts(inside > 0, weights)] = 0
     else:
-        for label in np.unique(inside[inside > 0]):
+        for label in np.setdiff1d(inside[inside > 0], unfiltered):
             inside[_minor_parts(inside == label, weights)] = 0
     return filtered
 

@@ -12,7 +12,8 @@ def decide(logits: np.ndarray, config: InferenceConfig) -> np.ndarray:
     for label, scores in zip(config.scored_labels, logits[1:], strict=True):
         np.copyto(mask, label.value, casting="unsafe", where=scores > best)
         np.maximum(best, scores, out=best)
-    return filter_components(mask, config.refinement.components, confidence=best - logits[0])
+    steps = config.refinement
+    return filter_components(mask, steps.components, best - logits[0], steps.unfiltered)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -72,13 +72,15 @@ class Postprocessing(FrozenRecord):
     """The steps around the network that validation chose. A card calls them `refinement`.
 
     `components` keeps everything, the largest connected part of the whole foreground, or that of
-    each label. With `box_margin_mm`, structures are found first, and only their box is segmented.
+    each label. The label values in `unfiltered` keep all their parts under the last of these.
+    With `box_margin_mm`, structures are found first, and only their box is segmented.
     With `mirrored`, the network also sees the image's mirror image, and the two are averaged.
     """
 
     use_crf: bool = False
     crf: Crf = Crf()
     components: Literal["all", "largest", "largest_per_label"] = "all"
+    unfiltered: tuple[int, ...] = ()
     box_margin_mm: float | None = None
     mirrored: bool = False
 
