@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 from segwright_inference.runtimes.onnx_runtime import onnx_runner
 from segwright_searcher.planning.dense import HAND_DESIGNED, DensePlanner, starting_network
-from segwright_trainer.networks.dense.network import DenseNetwork
+from segwright_trainer.networks.dense.network import DenseNetwork, convolve_upsampled
 from segwright_trainer.networks.weights import build_network, inherit
 from segwright_trainer.publishing.export import export
 from tests.support.models import threshold_config
@@ -28,8 +29,24 @@ def test_the_hand_designed_network_has_the_papers_size():
     assert HAND_DESIGNED.macs_per_voxel(1, 4) * 192**2 == pytest.approx(20.4e9, rel=0.02)
 
 
+@pytest.mark.parametrize("kernel", [(3, 3), (1, 5), (3, 3, 3), (1, 3, 5)])
+def test_the_joined_upsampling_equals_upsampling_and_then_convolving(kernel):
+    x, weight = torch.randn(2, 3, *(5, 4, 6)[: len(kernel)]), torch.randn(4, 3, *kernel)
+    convolve = functional.conv2d if len(kernel) == 2 else functional.conv3d
+    expected = convolve(functional.interpolate(x, scale_factor=2.0), weight, padding="same")
+    assert torch.allclose(convolve_upsampled(x, weight), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_the_spec_counts_what_the_network_computes(architecture):
+def test_the_features_for_training_give_the_networks_logits(architecture):
+    network, image = settled(architecture), torch.randn(2, 1, 4, 16, 32)
+    expected = network(image).movedim(1, -1).flatten(0, -2)
+    assert torch.allclose(network.voxel_features(image).logits(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_the_spec_counts_what_the_exported_network_computes(architecture, monkeypatch):
+    monkeypatch.setattr(torch.jit, "is_tracing", lambda: True)
     image = torch.zeros(1, 3, 4, 32, 32)
     with FlopCounterMode(display=False) as counter:
         assert DenseNetwork(architecture, 3, 4)(image).shape == (1, 4, 4, 32, 32)

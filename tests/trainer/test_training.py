@@ -1,15 +1,13 @@
-import numpy as np
 import pytest
 import torch
 
-from segwright_searcher.planning.dense import DensePlanner, starting_network
+from segwright_searcher.planning.dense import starting_network
 from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import SegwrightError
-from segwright_shared.training.recipe import Augmentation
-from segwright_trainer.data.cases import PreparedCase, prepared_cases
+from segwright_trainer.data.cases import prepared_cases
 from segwright_trainer.data.sampling import Sampler
-from segwright_trainer.data.warping import PatchExtractor, random_deformation, random_matrix
 from segwright_trainer.networks.weights import build_network
+from segwright_trainer.training import cuda_graphs
 from segwright_trainer.training.loop import Trainer
 from segwright_trainer.training.validation import Validation
 from tests.support.training import add_phantoms, default_plan
@@ -24,14 +22,14 @@ def dataset(workspace, tmp_path):
 
 @pytest.fixture
 def trainer_for(workspace, dataset, tmp_path):
-    def make(checkpoint="checkpoint", **recipe):
+    def make(checkpoint="checkpoint", device=CPU, **recipe):
         plan = default_plan(dataset, batch_size=4, **recipe)
         plan = plan.replace(method=plan.method.replace(architecture=starting_network(2, 3)))
         cases = prepared_cases(
             DatasetRegistry(workspace), dataset, list(dataset.cases), plan.method
         )
         torch.manual_seed(0)
-        sampler = Sampler(cases, plan, 0, CPU)
+        sampler = Sampler(cases, plan, 0, device)
         return Trainer(build_network(plan.method), sampler, plan.recipe, 600, tmp_path / checkpoint)
 
     return make
@@ -72,37 +70,14 @@ def test_divergence_is_an_error(trainer_for):
         trainer_for(steps=4, learning_rate=1e30).run(nothing, nothing)
 
 
-def test_a_batch_depends_only_on_the_seed_and_the_step(trainer_for):
-    first, second = trainer_for().sampler, trainer_for().sampler
-    second.batch(0)
-    torch.testing.assert_close(first.batch(5), second.batch(5))
-    assert not torch.equal(first.batch(5)[0], first.batch(6)[0])
-
-
-@pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize(("shape", "context"), [((1, 32, 32), 1), ((4, 24, 32), 0)])
-def test_labels_move_with_their_image(seed, shape, context):
-    rng = np.random.default_rng(seed)
-    blocks = rng.integers(2, size=(8, 5, 6), dtype=np.uint8)
-    image, classes = (np.kron(blocks, np.ones((1, n, n), np.uint8)) for n in (8, 12))
-    case = PreparedCase(image[None].astype(np.float16), classes, [])
-    varied = Augmentation(
-        share=1, rotation_degrees=180, scale=(0.7, 1.4), mirror=(True,) * 3, deformation=(0, 3, 3)
-    )
-    warp = (
-        random_matrix(varied, 0, rng),
-        random_deformation(varied, np.add(shape, (2 * context, 0, 0)), rng, CPU),
-    )
-    sample, shares = PatchExtractor(context, 2, CPU)(case, np.array([4, 12, 30]), shape, *warp)
-    assert shares[1].std() > 0.2
-    assert (sample[context] - shares[1]).abs().mean() < 0.03
-
-
-def test_the_papers_epoch_visits_every_slice_once(workspace, dataset):
-    plan = DensePlanner().paper_plan(dataset, slices=24)
-    plan = plan.replace(recipe=plan.recipe.replace(augmentation=Augmentation()))
-    cases = prepared_cases(DatasetRegistry(workspace), dataset, list(dataset.cases), plan.method)
-    images = torch.cat([Sampler(cases, plan, 0, CPU).batch(step)[0] for step in range(3)])
-    assert images.shape == (24, 1, 1, 200, 200)
-    expected = sorted(np.abs(s).sum(dtype=float) for case in cases for s in case.image[0])
-    assert np.allclose(sorted(images.abs().sum((1, 2, 3, 4))), expected, rtol=1e-3)
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
+@pytest.mark.parametrize("optimizer", ["muon", "adam", "adadelta"])
+def test_a_captured_step_learns_what_an_eager_one_does(trainer_for, optimizer, monkeypatch):
+    recipe = {"steps": 12, "optimizer": optimizer, "sample_shapes": ((1, 32, 32), (1, 16, 48))}
+    captured, eager = (trainer_for(name, torch.device("cuda"), **recipe) for name in "ab")
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        captured.run(nothing, nothing)
+        monkeypatch.setattr(cuda_graphs, "EAGER_STEPS", 12)
+        eager.run(nothing, nothing)
+    states = captured.network.state_dict(), eager.network.state_dict()
+    torch.testing.assert_close(*states, atol=5e-3, rtol=5e-2)

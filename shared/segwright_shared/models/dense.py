@@ -34,7 +34,8 @@ class Dense(Architecture):
     """An encoder-decoder of dense blocks; 2D or 3D, as its kernels are.
 
     The first `len(poolings) + 1` blocks go down and the last `len(poolings)` each follow an
-    upsampling. Any block between them stays at the lowest level.
+    upsampling. Any block between them stays at the lowest level. A 2D network upsamples
+    bilinearly unless `bilinear` is false; otherwise, and in 3D, each voxel is doubled.
     """
 
     kind: Literal["dense"] = "dense"
@@ -43,6 +44,7 @@ class Dense(Architecture):
     head_kernel: tuple[KernelSize, ...]
     skips: bool
     activation: Literal["swish", "relu"]
+    bilinear: bool = True
 
     @model_validator(mode="after")
     def _can_be_built(self, info: ValidationInfo) -> Self:
@@ -58,6 +60,11 @@ class Dense(Architecture):
     @property
     def dimensions(self) -> int:
         return len(self.head_kernel)
+
+    @property
+    def upsampling(self) -> Literal["bilinear", "nearest"]:
+        """Trilinear upsampling has no fast kernel on a CPU, in torch or in ONNX Runtime."""
+        return "bilinear" if self.bilinear and self.dimensions == 2 else "nearest"
 
     @property
     def multiple(self) -> Shape:

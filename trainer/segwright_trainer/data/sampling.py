@@ -1,6 +1,9 @@
 """Training batches. Each depends only on the seed and the step, so trials can share them."""
 
-from collections.abc import Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -8,8 +11,14 @@ from torch import Tensor
 
 from segwright_shared.training.recipe import Plan
 from segwright_trainer.data.cases import PreparedCase
-from segwright_trainer.data.intensities import vary_intensities
-from segwright_trainer.data.warping import PatchExtractor, random_deformation, random_matrix
+from segwright_trainer.data.intensities import IntensityChanges, random_changes, vary_intensities
+from segwright_trainer.data.warping import (
+    Crops,
+    PatchExtractor,
+    Placement,
+    random_deformation,
+    random_matrix,
+)
 
 ANY_SLICE_SHARE = 0.2
 """Of the slices taken around a label, this share lies at any height, to learn where it ends."""
@@ -20,32 +29,51 @@ class Sampler:
         self, cases: list[PreparedCase], plan: Plan, seed: int, device: torch.device
     ) -> None:
         self.cases, self.plan, self.seed, self.device = cases, plan, seed, device
-        self.extract = PatchExtractor(
-            plan.method.preprocessing.context, plan.method.classes, device
-        )
+        self.extract = PatchExtractor(plan.method.preprocessing.context, device)
         self.size = plan.recipe.gpu_batch_size if device.type == "cuda" else plan.recipe.batch_size
-        self.labelled = [case for case in cases if case.foreground] or cases
+        self.shapes = plan.recipe.sample_shapes
         self.slices = [(case, z) for case in cases for z in range(case.shape[0])]
+        self.cases_with = defaultdict(list)
+        for case in cases:
+            for label in case.foreground:
+                self.cases_with[label].append(case)
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
-        """Images (samples, channels, z, y, x), and each voxel's share of each class."""
-        recipe, augmentation = self.plan.recipe, self.plan.recipe.augmentation
+        """Images (samples, channels, z, y, x), and each voxel's class (samples, z, y, x)."""
+        return self._augmented(*self._draw(step))
+
+    def batches(self, first_step: int) -> Generator[tuple[Tensor, Tensor], None, None]:
+        """Every batch from a step on. Each is read from its cases while the one before is used."""
+        with ThreadPoolExecutor(1) as thread:
+            upcoming = thread.submit(self._draw, first_step)
+            for step in itertools.count(first_step + 1):
+                drawn, upcoming = upcoming.result(), thread.submit(self._draw, step)
+                yield self._augmented(*drawn)
+
+    def _draw(self, step: int) -> tuple[Crops, IntensityChanges | None]:
+        """All of a batch's random choices, and its voxels, on the host."""
+        augmentation = self.plan.recipe.augmentation
         rng = np.random.default_rng([self.seed, step])
-        shape = recipe.sample_shapes[step % len(recipe.sample_shapes)]
+        shape = self.shapes[step % len(self.shapes)]
+        with_context = (shape[0] + 2 * self.extract.context, *shape[1:])
         samples = [
-            self.extract(
+            Placement(
                 *self._place(number, shape, rng),
-                shape,
                 random_matrix(augmentation, step, rng),
-                random_deformation(augmentation, shape, rng, self.device),
+                random_deformation(augmentation, with_context, rng),
             )
             for number in range(step * self.size, (step + 1) * self.size)
         ]
-        images, targets = (torch.stack(parts) for parts in zip(*samples, strict=True))
-        if augmentation.intensity:
-            neighbours = 2 * self.extract.context + 1
-            images = vary_intensities(images, images.shape[1] // neighbours, rng)
-        return images, targets
+        crops = self.extract.crop(samples, shape)
+        if not augmentation.intensity:
+            return crops, None
+        return crops, random_changes(self.size, crops.images.shape[1], rng)
+
+    def _augmented(self, crops: Crops, changes: IntensityChanges | None) -> tuple[Tensor, Tensor]:
+        images, classes = self.extract.warp(crops)
+        if changes:
+            images = vary_intensities(images, changes)
+        return self.extract.with_neighbours(images), classes
 
     def _place(
         self, number: int, shape: Sequence[int], rng: np.random.Generator
@@ -57,24 +85,27 @@ class Sampler:
             case, z = self.slices[order[index]]
             return case, np.array([z, *(case.shape[1:] - 1) / 2])
         share = self.plan.recipe.foreground_share
-        on_label = int((number + 1) * share) > int(number * share)
-        cases = self.labelled if on_label else self.cases
-        case = cases[rng.integers(len(cases))]
-        centre = rng.uniform(-0.5, case.shape - 0.5)
-        if on_label and case.foreground:
-            any_slice = shape[0] == 1 and rng.random() < ANY_SLICE_SHARE
-            centre[int(any_slice) :] = _near_label(case, np.array(shape), rng)[int(any_slice) :]
+        if self.cases_with and int((number + 1) * share) > int(number * share):
+            # The label comes first, so that one which few cases have is seen as often as any.
+            label = rng.choice(sorted(self.cases_with))
+            case = self.cases_with[label][rng.integers(len(self.cases_with[label]))]
+            centre = _near_label(case, label, np.array(shape), rng)
+            if shape[0] == 1 and rng.random() < ANY_SLICE_SHARE:
+                centre[0] = rng.uniform(-0.5, case.shape[0] - 0.5)
+        else:
+            case = self.cases[rng.integers(len(self.cases))]
+            centre = rng.uniform(-0.5, case.shape - 0.5)
         room = np.abs(case.shape - shape) / 2 + np.array(shape) // 8
         middle = (case.shape - 1) / 2
         return case, np.clip(centre, middle - room, middle + room)
 
 
-def _near_label(case: PreparedCase, shape: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A centre whose sample holds a labelled voxel, or all of them along axes where they fit."""
-    foreground = case.foreground[rng.integers(len(case.foreground))]
-    around_point = foreground[rng.integers(len(foreground))] + rng.uniform(-0.4, 0.4, 3) * (
-        shape - 1
-    )
+def _near_label(
+    case: PreparedCase, label: int, shape: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A centre whose sample holds a voxel of the label, or all labels along axes where they fit."""
+    places = case.foreground[label]
+    around_point = places[rng.integers(len(places))] + rng.uniform(-0.4, 0.4, 3) * (shape - 1)
     low, high = case.bounds
     around_all = (low + high) / 2 + rng.uniform(-0.15, 0.15, 3) * (shape - 1)
     return np.where(high - low < shape, around_all, around_point)

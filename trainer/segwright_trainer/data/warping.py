@@ -1,7 +1,11 @@
-"""Cut a sample out of a case: moved, turned, scaled, mirrored and deformed in one interpolation."""
+"""Cut a batch out of its cases: moved, turned, scaled, mirrored and deformed in one interpolation.
+
+The host only copies out what each sample can reach. The device then warps all samples at once.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +13,35 @@ from torch import Tensor
 from torch.nn import functional
 
 from segwright_shared.training.recipe import Augmentation
-from segwright_trainer.data.cases import PreparedCase
+from segwright_trainer.data.cases import PreparedCase, nearest
+
+CUBIC_SHARPNESS = -0.75
+
+
+class Placement(NamedTuple):
+    """Where a sample lies in its case, in (z, y, x) voxels of the network's grid.
+
+    `matrix` takes the sample's axes to the case's, and at most reverses z. `deformation` is
+    (z, y, x, 3), and is added to each voxel's place.
+    """
+
+    case: PreparedCase
+    centre: np.ndarray
+    matrix: np.ndarray = np.eye(3)
+    deformation: np.ndarray | None = None
+
+
+class Crops(NamedTuple):
+    """A batch on the host. `images` is (samples, channels, z, y, x), and `classes` has one channel.
+
+    `warps` is (2, samples, ...), for the images and for the classes: torch's 2 x 3 affine maps,
+    or with deformation its (z, y, x, 3) sampling grids.
+    """
+
+    images: np.ndarray
+    classes: np.ndarray
+    warps: np.ndarray
+    shape: tuple[int, ...]
 
 
 def random_matrix(augmentation: Augmentation, step: int, rng: np.random.Generator) -> np.ndarray:
@@ -28,69 +60,107 @@ def random_matrix(augmentation: Augmentation, step: int, rng: np.random.Generato
 
 
 def random_deformation(
-    augmentation: Augmentation, shape: Sequence[int], rng: np.random.Generator, device: torch.device
-) -> Tensor | None:
+    augmentation: Augmentation, shape: Sequence[int], rng: np.random.Generator
+) -> np.ndarray | None:
     """A (z, y, x, 3) displacement: random vectors on a coarse grid, interpolated cubically."""
     if not any(augmentation.deformation):
         return None
     weights = []
     for size, spacing in zip(shape, augmentation.deformation_grid, strict=True):
-        knots, start = math.ceil(size / spacing) + 2, rng.integers(spacing)
-        basis = torch.eye(knots, device=device)[None, None]
-        cubic = functional.interpolate(basis, (knots * spacing, knots), mode="bicubic")
-        weights.append(cubic[0, 0, spacing // 2 + start :][:size])
+        places = 1 + (rng.integers(spacing) + np.arange(size)) / spacing
+        weights.append(_cubic(np.abs(places[:, None] - np.arange(int(places[-1]) + 3))))
     vectors = rng.normal(size=(*(w.shape[1] for w in weights), 3)) * augmentation.deformation
-    field = torch.tensor(vectors, dtype=torch.float32, device=device)
-    return torch.einsum("abcv,za,yb,xc->zyxv", field, *weights)
+    return np.einsum("abcv,za,yb,xc->zyxv", vectors, *weights, optimize=True)
+
+
+def _cubic(distance: np.ndarray) -> np.ndarray:
+    """Keys' cubic convolution kernel."""
+    a, d = CUBIC_SHARPNESS, np.minimum(distance, 2)
+    return np.where(d < 1, ((a + 2) * d - a - 3) * d**2 + 1, a * (d - 1) * (d - 2) ** 2)
 
 
 class PatchExtractor:
-    """Gives a sample's image, with its context as channels, and its share of each class."""
+    """Gives samples' images, with `context` slices on each side, and each voxel's class."""
 
-    def __init__(self, context: int, classes: int, device: torch.device) -> None:
-        self.context, self.classes, self.device = context, classes, device
+    def __init__(self, context: int, device: torch.device) -> None:
+        self.context, self.device = context, device
 
-    def __call__(
-        self,
-        case: PreparedCase,
-        centre: np.ndarray,
-        shape: Sequence[int],
-        matrix: np.ndarray,
-        deformation: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor]:
+    def __call__(self, samples: Sequence[Placement], shape: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """As the network and the loss take them."""
+        images, classes = self.warp(self.crop(samples, shape))
+        return self.with_neighbours(images), classes
+
+    def crop(self, samples: Sequence[Placement], shape: Sequence[int]) -> Crops:
+        """The host's part, which needs no torch and may run in another thread."""
         size = np.add(shape, (2 * self.context, 0, 0))
-        half = (size - 1) / 2
-        centre = np.round(centre - half) + half  # So that an unwarped sample is not blurred.
-        offsets = [torch.arange(n, device=self.device) - (n - 1) / 2 for n in size]
-        columns = self._tensor(matrix.T)
-        points = self._tensor(centre) + offsets[0][:, None, None, None] * columns[0]
-        points = points + offsets[1][:, None, None] * columns[1] + offsets[2][:, None] * columns[2]
-        reach = np.abs(matrix) @ half + 1
-        if deformation is not None:
-            points, reach = points + deformation, reach + deformation.abs().max().item()
+        images, image_warps = _stacked([s.case.image for s in samples], samples, size)
+        classes, class_warps = _stacked([s.case.classes[None] for s in samples], samples, size)
+        warps = np.stack([image_warps, class_warps], dtype=np.float32)
+        return Crops(images, classes, warps, tuple(shape))
 
-        crop, origin = self._crop(case.image, centre, reach)
-        image = self._sample(crop.float(), points - self._tensor(origin))
-        image = image.unfold(1, 2 * self.context + 1, 1).movedim(-1, 1).flatten(0, 1)
+    def warp(self, crops: Crops) -> tuple[Tensor, Tensor]:
+        """Images (samples, channels, z and its context, y, x), and classes (samples, z, y, x)."""
+        images, classes, warps = (to_device(array, self.device) for array in crops[:3])
+        depth, *plane = crops.shape
+        images = _warped(images.float(), warps[0], plane, "bilinear")
+        classes = _warped(classes.float(), warps[1], plane, "nearest")
+        return images, classes[:, 0, self.context : self.context + depth].long()
 
-        zoom = case.classes.shape / case.shape
-        crop, origin = self._crop(case.classes[None], (centre + 0.5) * zoom - 0.5, reach * zoom + 1)
-        one_hot = crop == torch.arange(1, self.classes, device=self.device)[:, None, None, None]
-        points = points[self.context : self.context + shape[0]] * self._tensor(zoom)
-        shares = self._sample(one_hot.float(), points + self._tensor(zoom / 2 - 0.5 - origin))
-        return image, torch.cat([1 - shares.sum(0, keepdim=True), shares])
+    def with_neighbours(self, images: Tensor) -> Tensor:
+        """Make each slice's context into channels of that slice."""
+        return images.unfold(2, 2 * self.context + 1, 1).movedim(-1, 2).flatten(1, 2)
 
-    def _crop(
-        self, array: np.ndarray, centre: np.ndarray, reach: np.ndarray
-    ) -> tuple[Tensor, np.ndarray]:
-        """Only what the sample can reach goes to the device."""
-        low = np.clip(np.floor(centre - reach), 0, np.array(array.shape[1:]) - 1).astype(int)
-        high = np.maximum(np.ceil(centre + reach).astype(int) + 1, low + 1)
-        return torch.from_numpy(array[:, *map(slice, low, high)]).to(self.device), low
 
-    def _sample(self, source: Tensor, points: Tensor) -> Tensor:
-        grid = ((2 * points + 1) / self._tensor(source.shape[1:]) - 1).flip(-1)
-        return functional.grid_sample(source[None], grid[None], align_corners=False)[0]
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    """From pinned memory, a copy does not wait for the GPU to end the step before."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
-    def _tensor(self, values: np.ndarray | Sequence[int]) -> Tensor:
-        return torch.tensor(values, dtype=torch.float32, device=self.device)
+
+def _warped(crops: Tensor, warps: Tensor, plane: list[int], mode: str) -> Tensor:
+    if warps.ndim > 3:
+        return functional.grid_sample(crops, warps, mode, align_corners=False)
+    # A sample's slices all move alike, so they go as the channels of one 2D image. On a CPU, that
+    # is ten times as fast as sampling in 3D.
+    grid = functional.affine_grid(warps, [len(crops), 1, *plane], align_corners=False)
+    slices = functional.grid_sample(crops.flatten(1, 2), grid, mode, align_corners=False)
+    return slices.unflatten(1, crops.shape[1:3])
+
+
+def _stacked(
+    arrays: Sequence[np.ndarray], samples: Sequence[Placement], size: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """What each sample reaches of its (channels, z, y, x) array, and the warps that read it.
+
+    Slices are copied in the sample's order, and whatever lies outside an array is zero.
+    """
+    half = (size - 1) / 2
+    # Rounded, so that an unwarped sample is not blurred.
+    centres = np.round(np.array([s.centre for s in samples]) - half) + half
+    matrices = np.array([s.matrix for s in samples])
+    fields = np.array([s.deformation for s in samples if s.deformation is not None])
+    margin = np.ceil(np.abs(fields.reshape(-1, 3)).max(axis=0, initial=0)).astype(int)
+    shapes = np.array([array.shape[1:] for array in arrays])
+    zooms = shapes / [s.case.shape for s in samples]
+    middles, reach = (centres + 0.5) * zooms, (np.abs(matrices) @ half + margin) * zooms + 1
+    lows = np.clip(np.floor(middles - reach), 0, shapes - 1).astype(int)
+    highs = np.clip(np.ceil(middles + reach), lows + 1, shapes).astype(int)
+    extent = np.array([size[0] + 2 * margin[0], *(highs - lows).max(axis=0)[1:]])
+
+    stack = np.zeros((len(arrays), len(arrays[0]), *extent), arrays[0].dtype)
+    offsets = np.arange(extent[0]) - (extent[0] - 1) / 2
+    slices = nearest(centres[:, :1] + matrices[:, :1, 0] * offsets, zooms[:, :1])
+    for target, array, z, low, high in zip(stack, arrays, slices, lows, highs, strict=True):
+        inside = (z >= 0) & (z < array.shape[1])
+        part = array[:, z[inside], low[1] : high[1], low[2] : high[2]]
+        target[:, inside, : part.shape[2], : part.shape[3]] = part
+
+    # Torch's coordinates are (x, y, z), and run from -1 to 1 across a sample and across a crop.
+    scales, shifts = 2 * zooms / extent, 2 * (middles - lows) / extent - 1
+    scales[:, 0], shifts[:, 0], matrices[:, 0, 0] = 2 / extent[0], 0, 1
+    linear = scales[:, :, None] * matrices
+    if not fields.size:
+        return stack, np.dstack([(linear * size / 2)[:, :0:-1, :0:-1], shifts[:, :0:-1]])
+    voxels = np.indices(size.tolist()).reshape(3, -1).T - half
+    grids = voxels @ linear.transpose(0, 2, 1) + shifts[:, None]
+    return stack, (grids.reshape(fields.shape) + fields * scales[:, None, None, None])[..., ::-1]

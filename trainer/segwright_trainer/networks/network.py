@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from io import BytesIO
-from typing import Self
+from typing import NamedTuple, Self
 
 import onnx
 import torch
@@ -15,6 +15,21 @@ from segwright_shared.models.files import INPUT, OUTPUT
 OPSET = 18
 
 
+class VoxelFeatures(NamedTuple):
+    """Logits before the last linear map, which with many classes take far less memory.
+
+    `features` is (voxels, width), in the order of (samples, z, y, x). `weight` is (classes, width).
+    """
+
+    features: Tensor
+    weight: Tensor
+    bias: Tensor
+
+    def logits(self, voxels: slice = slice(None)) -> Tensor:
+        """(voxels, classes)."""
+        return nn.functional.linear(self.features[voxels].float(), self.weight, self.bias)
+
+
 class Network(nn.Module, ABC):
     """Takes (samples, channels, z, y, x) to logits. `head` is the layer that gives them.
 
@@ -23,6 +38,10 @@ class Network(nn.Module, ABC):
 
     architecture: Architecture
     head: nn.Linear | nn.Conv2d | nn.Conv3d
+
+    @abstractmethod
+    def voxel_features(self, image: Tensor) -> VoxelFeatures:
+        """What `forward` computes, in the form and by the route that suit training."""
 
     @abstractmethod
     def inherit(self, parent: Self, images: Tensor) -> None:

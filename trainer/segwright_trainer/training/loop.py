@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
+from torch import Tensor
 
 from segwright_shared.errors import SegwrightError
 from segwright_shared.training.recipe import Recipe
 from segwright_trainer.data.sampling import Sampler
 from segwright_trainer.networks.network import Network
 from segwright_trainer.networks.weights import write_tensors
+from segwright_trainer.training.cuda_graphs import CapturedStep
 from segwright_trainer.training.device import mixed_precision
 from segwright_trainer.training.losses import segmentation_loss
 from segwright_trainer.training.optimizers import optimizers_for
@@ -28,7 +31,8 @@ class Trainer:
     ) -> None:
         self.network, self.sampler, self.recipe = network.to(sampler.device), sampler, recipe
         self.budget_s, self.checkpoint = budget_s, checkpoint
-        self.optimizers = optimizers_for(network, recipe)
+        self.rate = torch.tensor(recipe.learning_rate, device=sampler.device)
+        self.optimizers = optimizers_for(network, recipe, self.rate)
         self.step, self.spent_s = 0, 0.0
         if checkpoint.exists():
             self._resume()
@@ -44,26 +48,31 @@ class Trainer:
     def run(self, after_step: Callable[[], None], after_checkpoint: Callable[[], None]) -> None:
         self.network.train()
         started, saved_s = time.monotonic() - self.spent_s, self.spent_s
-        while self.progress < 1:
-            self._take_step()
-            self.step, self.spent_s = self.step + 1, time.monotonic() - started
-            after_step()
-            if self.spent_s - saved_s > CHECKPOINT_EVERY_S:
-                self.save()
-                after_checkpoint()
-                saved_s = self.spent_s
+        learn = CapturedStep(self._learn) if self.rate.is_cuda else self._learn
+        with closing(self.sampler.batches(self.step)) as batches:
+            while self.progress < 1:
+                self._set_rate()
+                learn(*next(batches))
+                self.step, self.spent_s = self.step + 1, time.monotonic() - started
+                after_step()
+                if self.spent_s - saved_s > CHECKPOINT_EVERY_S:
+                    self.save()
+                    after_checkpoint()
+                    saved_s = self.spent_s
         self._check_finite()
 
-    def _take_step(self) -> None:
+    def _set_rate(self) -> None:
         rate = self.recipe.learning_rate
         if self.recipe.decay:
             rate *= min((self.step + 1) / WARM_UP_STEPS, (1 - self.progress) / 0.7, 1)
-        images, targets = self.sampler.batch(self.step)
+        self.rate.fill_(rate)
+
+    def _learn(self, images: Tensor, classes: Tensor) -> None:
+        """One step. On a GPU it is captured: see `CapturedStep` for what it may not do."""
         with mixed_precision(self.sampler.device):
-            logits = self.network(images)
-        segmentation_loss(logits, targets, self.recipe.dice_loss).backward()
+            output = self.network.voxel_features(images)
+        segmentation_loss(output, classes, self.recipe.dice_loss).backward()
         for optimizer in self.optimizers:
-            optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
             optimizer.zero_grad()
 

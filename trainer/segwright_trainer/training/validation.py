@@ -6,7 +6,7 @@ from torch import nn
 
 from segwright_shared.training.recipe import Plan
 from segwright_trainer.data.cases import PreparedCase
-from segwright_trainer.data.warping import PatchExtractor
+from segwright_trainer.data.warping import PatchExtractor, Placement
 from segwright_trainer.training.device import mixed_precision
 
 VOXELS = {"cpu": 1_500_000, "cuda": 100_000_000}
@@ -17,14 +17,14 @@ class Validation:
 
     def __init__(self, cases: list[PreparedCase], plan: Plan, device: torch.device) -> None:
         config = plan.method
-        extract = PatchExtractor(config.preprocessing.context, config.classes, device)
+        extract = PatchExtractor(config.preprocessing.context, device)
         self.device = device
         self.scored = [n for n, label in enumerate(config.labels, 1) if not label.ignored]
         self.samples, voxels = [], 0
         for case in cases:
             centre, shape = _validation_box(case, plan)
-            image, shares = extract(case, centre, shape.tolist(), np.eye(3))
-            self.samples.append((image, shares.max(0).indices))
+            images, classes = extract([Placement(case, centre)], shape.tolist())
+            self.samples.append((images[0], classes[0]))
             voxels += int(shape.prod())
             if voxels > VOXELS[device.type] and not plan.recipe.whole_slices:
                 break

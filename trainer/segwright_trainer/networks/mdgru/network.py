@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from segwright_shared.models.mdgru import GruLayer, MdGru
 from segwright_trainer.networks.mdgru.onnx_graph import mdgru_graph
 from segwright_trainer.networks.mdgru.sweep import AXES, DIRECTIONS, GATES, sweep
-from segwright_trainer.networks.network import Network
+from segwright_trainer.networks.network import Network, VoxelFeatures
 
 # At the start, the mean of six gated states varies about a quarter as much as the layer's input.
 LINEAR_GAIN = 4
@@ -71,10 +71,16 @@ class MdGruNetwork(Network):
         self.head = _linear(last.channels, classes)
 
     def forward(self, image: Tensor) -> Tensor:
+        return self.head(self._features(image)).movedim(-1, 1)
+
+    def voxel_features(self, image: Tensor) -> VoxelFeatures:
+        return VoxelFeatures(self._features(image).flatten(0, -2), self.head.weight, self.head.bias)
+
+    def _features(self, image: Tensor) -> Tensor:
         x = self.layers[0](image.movedim(1, -1))
         for linear, layer in zip(self.linears, list(self.layers)[1:], strict=True):
             x = layer(torch.tanh(linear(x)))
-        return self.head(x).movedim(-1, 1)
+        return x
 
     def onnx_graph(self, example: Tensor) -> onnx.ModelProto:
         """Tracing would unroll the recurrence to the example's size."""
