@@ -1,20 +1,24 @@
 # One target per service: gateway, jobs, searcher, trainer, and orthanc for the trial PACS.
+# Packages come from deploy/locks, in layers before the source, so a change to it fetches nothing.
 
-FROM python:3.11-bookworm AS serving-build
+FROM python:3.11-bookworm AS venv
 RUN python -m venv /opt/venv
 ENV PATH=/opt/venv/bin:$PATH
-COPY . /src
-# hadolint ignore=DL3013
-RUN pip install --no-cache-dir "/src[cpu,crf]"
 
-FROM python:3.11-bookworm AS trainer-build
+FROM venv AS serving-packages
+COPY deploy/locks/serving.txt /lock.txt
+RUN pip install --no-cache-dir --no-deps -r /lock.txt
+
+FROM venv AS trainer-packages
 ARG RUNTIME=gpu
-RUN python -m venv /opt/venv
-ENV PATH=/opt/venv/bin:$PATH
-RUN pip install --no-cache-dir torch==2.13.0
+COPY deploy/locks/trainer-${RUNTIME}.txt /lock.txt
+RUN pip install --no-cache-dir --no-deps -r /lock.txt
+
+FROM venv AS wheel
+COPY deploy/locks/build.txt /lock.txt
+RUN pip install --no-cache-dir --no-deps -r /lock.txt
 COPY . /src
-# hadolint ignore=DL3013
-RUN pip install --no-cache-dir "/src[train,crf,${RUNTIME}]"
+RUN pip wheel --no-cache-dir --no-deps --no-index --no-build-isolation --wheel-dir /wheel /src
 
 FROM python:3.11-slim-bookworm AS base
 # A new volume takes its owner and mode from the folder that it is first mounted on.
@@ -24,7 +28,9 @@ ENV PATH=/opt/venv/bin:$PATH SEGWRIGHT_HOME=/workspace PYTHONUNBUFFERED=1
 WORKDIR /home/segwright
 
 FROM base AS serving
-COPY --from=serving-build /opt/venv /opt/venv
+COPY --from=serving-packages /opt/venv /opt/venv
+COPY --from=wheel /wheel /wheel
+RUN pip install --no-cache-dir --no-deps --no-index /wheel/*.whl
 USER 10001
 
 FROM serving AS jobs
@@ -34,7 +40,9 @@ FROM serving AS searcher
 CMD ["segwright", "searcher"]
 
 FROM base AS trainer
-COPY --from=trainer-build /opt/venv /opt/venv
+COPY --from=trainer-packages /opt/venv /opt/venv
+COPY --from=wheel /wheel /wheel
+RUN pip install --no-cache-dir --no-deps --no-index /wheel/*.whl
 USER 10001
 CMD ["segwright", "worker", "--queue", "training"]
 

@@ -6,7 +6,7 @@ TRITON := .tools/bin/tritonserver
 # Packages are installed without bytecode, so each must be able to cache its own.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow test-full lint wheel-check bench
+.PHONY: install demo test test-slow test-full lint lock wheel-check bench
 
 install: $(INSTALLED)
 
@@ -35,6 +35,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/hadolint Dockerfile
+
+lock: install
+	tools/lock $(ARGS)
 
 wheel-check: install
 	PYTHON=$(PYTHON) tools/check-wheel
