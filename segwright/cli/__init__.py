@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in ("segment", "evaluate", "data", "training", "models", "services"):
+for module in ("segment", "evaluate", "data", "training", "models", "services", "workspace"):
     app.add_typer(import_module(f"segwright.cli.{module}").app)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from segwright_shared.errors import InputError
+from segwright_shared.errors import InputError, SegwrightError
 from segwright_shared.settings import Settings
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
@@ -85,12 +85,34 @@ class Workspace:
     locks = _Entry("locks")
     queue = _Entry("queue")
     uploads = _Entry("uploads")
+    services = _Entry("locks/services")
+    id_file = _Entry("locks/workspace-id")  # A copy of the workspace gets its own.
+
+    # A restore unpacks into these. Compose has the models on a volume of their own.
+    restoring = _Entry(".restoring")
+    restoring_models = _Entry("models/.restoring")
 
     @classmethod
     def from_settings(cls) -> Self:
-        root = Settings().home.expanduser().absolute()
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return cls(root)
+        workspace = cls(Settings().home.expanduser().absolute())
+        workspace.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if workspace.restoring.exists():
+            raise SegwrightError(
+                f"{workspace.root} is being restored. If that was interrupted, restore it again."
+            )
+        return workspace
+
+    def contents(self) -> list[Path]:
+        return sorted(filter(self.is_kept, self.root.iterdir()))
+
+    def is_kept(self, path: Path) -> bool:
+        """Whether an entry of the root is worth keeping. Hidden names are unfinished writes."""
+        passing = (self.cache, self.locks, self.queue, self.uploads, self.root / "lost+found")
+        return path not in passing and path.name[0] != "."
+
+    def is_empty(self) -> bool:
+        """The models do not count: they may be a volume that is mounted in an empty folder."""
+        return set(self.contents()) <= {self.models}
 
     def relative(self, path: Path) -> str:
         """How records and tasks name a path, since each machine may mount the root elsewhere."""
