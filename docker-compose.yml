@@ -1,5 +1,5 @@
 # docker compose up, then sign in with the token from: docker compose exec gateway cat /workspace/token
-# Without a GPU, add: -f docker-compose.yml -f deploy/compose.cpu.yml
+# Without a GPU, first: echo COMPOSE_FILE=docker-compose.yml:deploy/compose.cpu.yml >> .env
 name: segwright
 
 x-hardened: &hardened
@@ -8,6 +8,9 @@ x-hardened: &hardened
   restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: json-file
+    options: {max-size: 10m, max-file: "5"}
 
 x-environment: &environment
   SEGWRIGHT_HOME: /workspace
@@ -40,7 +43,7 @@ x-segmenting: &segmenting
     - workspace:/workspace
     - models:/workspace/models
     - secrets:/secrets:ro
-    - tensors:/dev/shm
+    - tensors:/dev/shm:nocopy
 
 x-gpus: &gpus
   resources:
@@ -96,7 +99,7 @@ services:
       - --http-port=8002
     volumes:
       - models:/workspace/models:ro
-      - tensors:/dev/shm
+      - tensors:/dev/shm:nocopy
     depends_on:
       setup: {condition: service_completed_successfully}
     deploy: *gpus
@@ -104,14 +107,13 @@ services:
       <<: *often
       test: [CMD, curl, -fsS, "http://127.0.0.1:8002/v2/health/ready"]
 
-  # A running searcher or worker holds its lock, so taking the lock must fail.
   searcher:
     <<: *service
     build: {context: ., target: searcher}
     command: [segwright, searcher]
     healthcheck:
       <<: *often
-      test: [CMD-SHELL, "flock -n -E 9 /workspace/locks/searcher true; test $$? = 9"]
+      test: [CMD, segwright, health, searcher]
 
   trainer:
     <<: *service
@@ -120,7 +122,7 @@ services:
     deploy: *gpus
     healthcheck:
       <<: *often
-      test: [CMD-SHELL, "flock -n -E 9 /workspace/locks/training-worker true; test $$? = 9"]
+      test: [CMD, segwright, health, training-worker]
 
   jobs:
     <<: *segmenting
@@ -128,7 +130,7 @@ services:
     command: [segwright, worker, --queue, jobs]
     healthcheck:
       <<: *often
-      test: [CMD-SHELL, "flock -n -E 9 /workspace/locks/jobs-worker true; test $$? = 9"]
+      test: [CMD, segwright, health, jobs-worker]
 
   gateway:
     <<: *segmenting
@@ -176,5 +178,6 @@ volumes:
   models:
   secrets:
   # The memory that Triton shares with its clients. Unlike an IPC namespace, it outlasts a restart.
+  # Without `nocopy`, making a container would hand the empty volume to root.
   tensors:
     driver_opts: {type: tmpfs, device: tmpfs, o: "size=4g,uid=10001,gid=10001,mode=700"}

@@ -1,5 +1,5 @@
-# For a machine without an NVIDIA GPU:
-#   docker compose -f docker-compose.yml -f deploy/compose.cpu.yml up
+# For a machine without an NVIDIA GPU. Choose it once, for every later command:
+#   echo COMPOSE_FILE=docker-compose.yml:deploy/compose.cpu.yml >> .env
 services:
   triton:
     deploy: !reset null

@@ -14,9 +14,10 @@ from segwright_inference.runtimes.onnx_runtime import CUDA, onnx_session
 from segwright_shared.errors import SegwrightError, UnavailableError
 from segwright_shared.extras import can_train
 from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.queue.redis_server import check_workspace
 from segwright_shared.settings import Settings
-from segwright_shared.workspace.locks import is_held
 from segwright_shared.workspace.paths import Workspace
+from segwright_shared.workspace.services import release, running_services, unregistered_roles
 
 SERVICES = {
     "searcher": "segwright searcher",
@@ -31,7 +32,9 @@ def diagnose() -> list[Check]:
     checks = dependencies(workspace)
     checks |= {"training": _training, "gpu": partial(_gpu, models)}
     checks["pacs"] = partial(pacs.check, workspace)
-    if Settings().broker_url:
+    checks["release"] = partial(_release, workspace)
+    if url := Settings().broker_address:
+        checks["workspace"] = partial(_workspace, workspace, url)
         checks |= {name: partial(_service, workspace, name) for name in SERVICES}
     checks |= {f"model {name}": partial(_model, models, name) for name in models.names()}
     return run_checks(checks)
@@ -67,9 +70,30 @@ def _gpu(models: ModelRegistry) -> str:
 
 
 def _service(workspace: Workspace, name: str) -> str:
-    if not is_held(workspace, name):
+    hosts = [service.host for service in running_services(workspace) if service.role == name]
+    if not hosts:
         raise UnavailableError(f"None is running. Start `{SERVICES[name]}`.")
-    return "Running."
+    return f"Running on {', '.join(hosts)}."
+
+
+def _release(workspace: Workspace) -> str:
+    others = [
+        f"the {service.role} on {service.host} (process {service.pid}) is {service.release}"
+        for service in running_services(workspace)
+        if service.release != release()
+    ]
+    others += [f"a {role} is of the first release, 0.1.0" for role in unregistered_roles(workspace)]
+    if others:
+        raise SegwrightError(
+            f"This is {release()}, but {'; '.join(others)}. Restart them all on one release: "
+            "in compose, with `docker compose up -d --build`."
+        )
+    return f"{release()}, as is every running service."
+
+
+def _workspace(workspace: Workspace, url: str) -> str:
+    check_workspace(workspace, url)
+    return "Redis holds no other workspace's tasks."
 
 
 def _model(models: ModelRegistry, name: str) -> str:

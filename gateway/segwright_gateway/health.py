@@ -2,17 +2,30 @@
 
 import os
 import shutil
+import threading
+import time
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 
 from segwright_gateway.http.uploads import RESERVE_BYTES
-from segwright_inference.runtimes.loading import check_runtime
+from segwright_inference.runtimes.loading import check_loads, check_runtime
 from segwright_shared.errors import SegwrightError, UnavailableError
+from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.queue.broker import JOBS, broker
 from segwright_shared.records import FrozenRecord
 from segwright_shared.settings import Settings
-from segwright_shared.workspace.locks import is_held
 from segwright_shared.workspace.paths import Workspace
+from segwright_shared.workspace.services import running_services
+
+NO_MODEL_LOADS = "Triton answers, but can load no model. It must be able to read the models folder."
+RETRY_LOADING_S = 5.0
+# What anyone may be told. The checks' own messages name paths, hosts and models.
+PUBLIC_CAUSES = {
+    "disk": "The workspace is full or read-only.",
+    "broker": "Redis does not answer.",
+    "runtime": "The runtime, Triton or ONNX Runtime, does not answer.",
+    "job_worker": "No job worker is running.",
+}
 
 
 class Check(FrozenRecord):
@@ -21,6 +34,42 @@ class Check(FrozenRecord):
     name: str
     ok: bool
     message: str
+
+    @property
+    def public_cause(self) -> str:
+        return NO_MODEL_LOADS if NO_MODEL_LOADS in self.message else PUBLIC_CAUSES[self.name]
+
+
+class ModelProbe:
+    """Asks Triton for one model. Anyone can call `/readyz`, so a failure is kept for a moment."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.models = ModelRegistry(workspace)
+        self.guard = threading.Lock()
+        self.loaded_last = ""
+        self.failure, self.failed_at = "", -RETRY_LOADING_S
+
+    def check(self) -> None:
+        with self.guard:
+            if time.monotonic() - self.failed_at >= RETRY_LOADING_S:
+                if not (faults := self._faults()):
+                    return
+                self.failure, self.failed_at = f"{NO_MODEL_LOADS} {faults[0]}", time.monotonic()
+            raise SegwrightError(self.failure)
+
+    def _faults(self) -> list[str]:
+        faults = []
+        for name in sorted(self.models.names(), key=lambda name: name != self.loaded_last):
+            try:
+                check_loads(self.models.get(name))
+            except UnavailableError:
+                raise
+            except SegwrightError as error:
+                faults.append(str(error))
+            else:
+                self.loaded_last = name
+                return []
+        return faults
 
 
 def run_checks(checks: Mapping[str, Callable[[], str]]) -> list[Check]:
@@ -37,7 +86,7 @@ def dependencies(workspace: Workspace) -> dict[str, Callable[[], str]]:
     return {
         "disk": partial(_disk, workspace),
         "broker": partial(_broker, workspace),
-        "runtime": check_runtime,
+        "runtime": partial(_runtime, workspace),
     }
 
 
@@ -62,7 +111,17 @@ def _broker(workspace: Workspace) -> str:
     return "Redis answers." if Settings().broker_url else "Queues are kept in the workspace."
 
 
+def _runtime(workspace: Workspace) -> str:
+    runtime = check_runtime()
+    if Settings().triton_url:
+        _probe(workspace).check()
+    return runtime
+
+
+_probe = cache(ModelProbe)
+
+
 def _job_worker(workspace: Workspace) -> str:
-    if not is_held(workspace, f"{JOBS}-worker"):
+    if all(service.role != f"{JOBS}-worker" for service in running_services(workspace)):
         raise UnavailableError("No job worker is running. Start `segwright worker --queue jobs`.")
     return "A job worker is running."

@@ -13,8 +13,8 @@ from gunicorn.glogging import Logger
 from gunicorn.workers.gthread import ThreadWorker
 
 from segwright_shared.settings import Settings
-from segwright_shared.workspace.locks import lock
 from segwright_shared.workspace.paths import Workspace
+from segwright_shared.workspace.services import leading
 
 SPARE_THREADS = 64
 STALL_S = 30
@@ -92,7 +92,7 @@ class Server(BaseApplication):
         monitor = JobMonitor(self.workspace, app.extensions["metrics"])
 
         def keep() -> None:
-            with lock(self.workspace, "gateway"):
+            with leading(self.workspace, "gateway"):
                 pacs.run(self.workspace)
                 keep_running(monitor.run).join()
 

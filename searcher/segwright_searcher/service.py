@@ -10,15 +10,15 @@ from segwright_searcher.strategies.weight_inheritance import WeightInheritanceSe
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.queue.work import Work
 from segwright_shared.training.tasks import PublicationResult
-from segwright_shared.workspace.locks import lock
 from segwright_shared.workspace.paths import Workspace
+from segwright_shared.workspace.services import leading
 
 IDLE_S = 0.5
 
 
 def run(workspace: Workspace) -> NoReturn:
     searches = SearchStore(workspace)
-    with lock(workspace, "searcher"):
+    with leading(workspace, "searcher"):
         while True:
             for id in searches.waiting()[:1]:
                 run_search(searches, id)

@@ -20,6 +20,12 @@ class Queue(StrEnum):
     jobs = "jobs"
 
 
+class Role(StrEnum):
+    searcher = "searcher"
+    training_worker = "training-worker"
+    jobs_worker = "jobs-worker"
+
+
 class Scope(StrEnum):
     segment = "segment"
     manage = "manage"
@@ -47,25 +53,32 @@ def worker(
 ) -> None:
     """Run trainings, one at a time on each GPU, and jobs."""
     from segwright.processes import services
-    from segwright.processes import supervisor as processes
 
-    with processes.running(services.workers(queue)):
-        services.wait_for_signal()
+    services.run_workers(services.workers(queue))
 
 
 @app.command()
 def searcher() -> None:
     """Run the searches that are queued. A second searcher stands by."""
     from segwright.processes import services
-    from segwright.processes import supervisor as processes
+    from segwright.processes.supervisor import Child
 
-    with processes.running([processes.Child(["searcher"])]):
-        services.wait_for_signal()
+    services.run_workers([Child(["searcher"])])
+
+
+@app.command()
+def health(role: Role) -> None:
+    """Exit with 1, and say why, unless a searcher or worker here can take work."""
+    from segwright.processes.health import check_service
+    from segwright_shared.workspace.paths import Workspace
+
+    check_service(Workspace.from_settings(), role.value)
+    typer.echo("Healthy.")
 
 
 @app.command()
 def doctor(json: JsonFlag = False) -> None:
-    """Check the disk, broker, runtime, GPU and models, and say what to fix."""
+    """Check the disk, broker, runtime, GPU, services and models, and say what to fix."""
     from segwright.doctor import diagnose
 
     checks = diagnose()

@@ -10,9 +10,11 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 
+from segwright.processes.health import wait_for_workspace
 from segwright_shared.logs import log_as_json
 from segwright_shared.workspace.locks import lock
 from segwright_shared.workspace.paths import Workspace
+from segwright_shared.workspace.services import registered
 
 PRIVATE = 0o077  # For the roles that write patients' scans.
 
@@ -37,7 +39,8 @@ def gateway(workspace: Workspace, listener: str) -> None:
     from segwright_gateway.server import Server
 
     os.umask(PRIVATE)
-    Server(workspace, int(listener)).run()
+    with registered(workspace, "gateway"):
+        Server(workspace, int(listener)).run()
 
 
 def jobs(workspace: Workspace) -> None:
@@ -48,7 +51,8 @@ def jobs(workspace: Workspace) -> None:
 def searcher(workspace: Workspace) -> None:
     from segwright_searcher.service import run
 
-    run(workspace)
+    with registered(workspace, "searcher"):
+        run(workspace)
 
 
 def run_worker(workspace: Workspace, queue: str, tasks: str) -> None:
@@ -71,7 +75,8 @@ def run_worker(workspace: Workspace, queue: str, tasks: str) -> None:
         without_heartbeat=True,
     )
     _die_after(cancellation_ignored.wait)
-    with lock(workspace, f"{queue}-worker", shared=True):
+    wait_for_workspace(workspace)
+    with registered(workspace, f"{queue}-worker"):
         worker.start()
 
 

@@ -2,11 +2,13 @@
 
 import signal
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from segwright.processes.health import log_faults
 from segwright.processes.supervisor import Child, running, trainers
 from segwright_gateway.tokens import TokenStore
 from segwright_shared.errors import InputError
@@ -57,6 +59,15 @@ def workers(queue: str | None) -> list[Child]:
         require_trainer()
     jobs = [Child(["jobs"])] if queue != "training" else []
     return jobs + (trainers("own") if queue != "jobs" and can_train() else [])
+
+
+def run_workers(children: list[Child]) -> None:
+    """Run searchers or workers until a signal, and log whatever keeps them from their work."""
+    workspace = Workspace.from_settings()
+    log_as_json()
+    threading.Thread(target=log_faults, args=[workspace], daemon=True).start()
+    with running(children):
+        wait_for_signal()
 
 
 def wait_for_signal() -> None:

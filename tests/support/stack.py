@@ -42,6 +42,7 @@ class Stack:
         self.redis_port = int(ports["6379"])
         self.shm_prefix = f"triton_backend_{ports['8001']}_"
         self.processes = {}
+        self.overrides = {}  # Environment variables, by service.
 
     def __enter__(self):
         self.complete("setup")
@@ -95,19 +96,26 @@ class Stack:
         return []
 
     def is_healthy(self, name):
-        """By the service's own health check."""
+        return self.health_check(name).returncode == 0
+
+    def health_check(self, name):
         assert self.processes[name].poll() is None, self.log(name)
         kind, *words = (self.localised(w) for w in _service(name)["healthcheck"]["test"])
         command = ["sh", "-c", words[0].replace("$$", "$")] if kind == "CMD-SHELL" else words
-        answer = subprocess.run(command, env=self.environment(name), capture_output=True)
-        return answer.returncode == 0
+        return subprocess.run(command, env=self.environment(name), capture_output=True, text=True)
 
     def environment(self, name):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("SEGWRIGHT_")}
         given = _service(name).get("environment", {})
         own = {k: self.localised(v) for k, v in given.items() if v is not None}
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        return {"OMP_NUM_THREADS": "1"} | inherited | own | {"PATH": path}
+        return (
+            {"OMP_NUM_THREADS": "1"}
+            | inherited
+            | own
+            | self.overrides.get(name, {})
+            | {"PATH": path}
+        )
 
     def localised(self, text):
         return re.sub("|".join(map(re.escape, self.local)), lambda m: self.local[m[0]], text)

@@ -38,9 +38,7 @@ def check_access() -> None:
     needed = access_to(current_app, request.endpoint)
     if needed == "open":
         return
-    given = request.authorization
-    secret = given and (given.password if given.type == "basic" else given.token)
-    token = current_app.extensions["tokens"].find(secret) if secret else None
+    token = sent_token()
     if token is None:
         # A Basic challenge makes a browser ask for a password, and then send it for any site.
         scheme = "Basic" if request.path.startswith("/dicom-web/") else "Bearer"
@@ -52,6 +50,12 @@ def check_access() -> None:
     g.token = token
     if needed == "manage" and token.scope != "manage":
         raise HTTPError(403, f"This needs the 'manage' scope; {token.name!r} has '{token.scope}'.")
+
+
+def sent_token() -> Token | None:
+    given = request.authorization
+    secret = given and (given.password if given.type == "basic" else given.token)
+    return current_app.extensions["tokens"].find(secret) if secret else None
 
 
 def caller() -> Token:

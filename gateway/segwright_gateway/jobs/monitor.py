@@ -8,6 +8,7 @@ from pathlib import Path
 from segwright_gateway.jobs.store import TASK, JobStore
 from segwright_gateway.metrics import Metrics
 from segwright_shared.errors import SegwrightError
+from segwright_shared.queue.broker import broker
 from segwright_shared.queue.work import Work
 from segwright_shared.settings import Settings
 from segwright_shared.workspace.paths import JOB, Workspace
@@ -47,6 +48,7 @@ class JobMonitor:
         for _, work in sorted(waiting, key=lambda pair: pair[0]):
             with suppress(SegwrightError):
                 work.ensure_queued(TASK)
+        broker(self.workspace).announce_workspace()
         self._sweep()
 
     def _sweep(self) -> None:

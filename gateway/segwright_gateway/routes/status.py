@@ -6,7 +6,7 @@ from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from segwright_gateway.health import readiness
-from segwright_gateway.http.access import allow, caller, current_workspace
+from segwright_gateway.http.access import allow, caller, current_workspace, sent_token
 from segwright_gateway.http.errors import RETRY_AFTER_S
 
 blueprint = APIBlueprint("status", __name__)
@@ -24,11 +24,15 @@ def healthz() -> ResponseReturnValue:
 def readyz() -> ResponseReturnValue:
     """Whether a study would be segmented now
 
-    503 names what is not ready. The route is open, so the details are left to `segwright doctor`.
+    503 says what is not ready, and why. Only a `manage` token is told of paths, hosts and models.
     """
-    checks = {check.name: check.ok for check in readiness(current_workspace())}
-    if failing := [name for name, ok in checks.items() if not ok]:
-        message = f"Not ready: {', '.join(failing)}. `segwright doctor` says more."
+    found = readiness(current_workspace())
+    checks = {check.name: check.ok for check in found}
+    if failing := [check for check in found if not check.ok]:
+        is_manager = (token := sent_token()) and token.scope == "manage"
+        causes = " ".join(each.message if is_manager else each.public_cause for each in failing)
+        names = ", ".join(check.name for check in failing)
+        message = f"Not ready: {names}. {causes} `segwright doctor` says more."
         answer = {"status": "not ready", "message": message, "checks": checks}
         return answer, 503, {"Retry-After": str(RETRY_AFTER_S)}
     return {"status": "ready", "checks": checks}

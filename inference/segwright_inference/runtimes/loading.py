@@ -20,6 +20,14 @@ def load_runner(model: PublishedModel) -> Runner:
     return _load(model.onnx, written_ns, model.card.method.classes, Settings().triton_url)
 
 
+def check_loads(model: PublishedModel) -> None:
+    """Raise unless the runtime can load the model."""
+    from segwright_inference.runtimes.triton import TritonRunner
+
+    if isinstance(runner := load_runner(model), TritonRunner):
+        runner.check_loads()
+
+
 def check_runtime() -> str:
     """Say what runs the networks, or raise if it cannot."""
     if url := Settings().triton_url:

@@ -49,6 +49,16 @@ class TritonRunner:
             check_server(self.url)
             raise kind(f"Triton cannot run {self.name}: {error.message()}") from None
 
+    def check_loads(self) -> None:
+        """Have Triton load the model, unless it serves it already."""
+        self.loaded = False
+        try:
+            with _client(self.url) as client:
+                self._load(client)
+        except InferenceServerException as error:
+            check_server(self.url)
+            raise SegwrightError(f"Triton cannot load {self.name}: {error.message()}") from None
+
     def _infer(self, image: np.ndarray) -> np.ndarray:
         client, regions = _connection(self.url)
         self._load(client)

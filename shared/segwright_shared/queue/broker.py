@@ -7,24 +7,21 @@ import json
 import logging
 import threading
 import time
+from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING
 
 from celery import Celery
 from kombu.exceptions import OperationalError
 
 from segwright_shared.errors import UnavailableError
 from segwright_shared.queue import folder_transport
+from segwright_shared.queue.redis_server import CONNECT_TIMEOUT_S, announce_workspace, connected
 from segwright_shared.settings import Settings
 from segwright_shared.workspace.paths import Workspace
-
-if TYPE_CHECKING:
-    from redis import Redis
 
 TRAINING, JOBS = "training", "jobs"
 POLL_S = 0.05
 LISTING_LIFE_S = 1.0
-CONNECT_TIMEOUT_S = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +30,7 @@ class Broker:
     """Redis at `url`, or without one a folder in the workspace."""
 
     def __init__(self, workspace: Workspace, url: str | None) -> None:
-        self.url = url
+        self.workspace, self.url = workspace, url
         self.folder = workspace.queue
         self.app = self._celery()
         self._listings: dict[str, tuple[float, set[str] | None]] = {}
@@ -46,6 +43,7 @@ class Broker:
             waiting = self._recent_listing(queue)
             if waiting is None or path in waiting:
                 return
+            self.announce_workspace()
             try:
                 self.app.send_task(task, [path], task_id=path, queue=queue, retry=False)
                 waiting.add(path)
@@ -53,17 +51,19 @@ class Broker:
                 log.warning("The %s queue takes no task: %s", queue, error)
                 self._listings[queue] = time.monotonic(), None
 
+    def announce_workspace(self) -> None:
+        """Tell the workers whose tasks these are, unless the broker is down or the disk is full."""
+        if self.url:
+            with suppress(UnavailableError, OSError):
+                announce_workspace(self.workspace, self.url)
+
     def waiting(self, queue: str) -> set[str]:
         """The folders whose tasks no worker has taken."""
         if self.url is None:
             found = [message for _, message in folder_transport.messages(self.folder, queue)]
         else:
-            from redis import RedisError
-
-            try:
-                found = [json.loads(message) for message in _redis(self.url).lrange(queue, 0, -1)]
-            except RedisError as error:
-                raise UnavailableError(f"Redis does not answer: {error}") from None
+            with connected(self.url) as redis:
+                found = [json.loads(message) for message in redis.lrange(queue, 0, -1)]
         return {message["headers"]["id"] for message in found}
 
     def _recent_listing(self, queue: str) -> set[str] | None:
@@ -117,12 +117,3 @@ def broker(workspace: Workspace) -> Broker:
 
 
 _broker = cache(Broker)
-
-
-@cache
-def _redis(url: str) -> "Redis":
-    from redis import Redis
-
-    return Redis.from_url(
-        url, socket_connect_timeout=CONNECT_TIMEOUT_S, socket_timeout=CONNECT_TIMEOUT_S, retry=None
-    )
