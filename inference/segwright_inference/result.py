@@ -5,10 +5,27 @@ from pydantic import Field, computed_field
 from segwright_inference.measurements.analysis import Measurement, Phase
 from segwright_inference.measurements.table import ANALYSES, Analyses
 from segwright_shared.io.study import ResultWarning, SeriesUse
-from segwright_shared.records import StoredRecord
+from segwright_shared.records import FrozenRecord, StoredRecord
 
-INVALIDATING = {"looks_like_ct"}.union(*(kind.invalidating for kind in ANALYSES.values()))
+WRONG_INPUT = {"looks_like_ct", "identical_channels", "wrong_kind_of_scan"}
+INVALIDATING = WRONG_INPUT.union(*(kind.invalidating for kind in ANALYSES.values()))
 """Warnings after which no measurement is given as a finding."""
+
+
+class Quality(FrozenRecord):
+    """`expected_dice` is None for a model that is not calibrated, or a scan unlike its own.
+
+    `reasons` are the messages of the warnings for which someone should `review` the mask.
+    """
+
+    expected_dice: float | None
+    review: bool
+    reasons: list[str]
+
+    @property
+    def text(self) -> str:
+        expected = "not known" if self.expected_dice is None else f"{self.expected_dice:.2f}"
+        return f"Expected Dice: {expected}.{' Review this result.' * self.review}"
 
 
 class Result(Analyses, StoredRecord):
@@ -16,6 +33,7 @@ class Result(Analyses, StoredRecord):
 
     model: str
     volumes_ml: dict[str, float | list[float]]
+    quality: Quality
     warnings: list[ResultWarning]
     series: list[SeriesUse] = Field(default_factory=list)
     seconds: dict[str, float]

@@ -31,7 +31,10 @@ class Iteration(FrozenRecord):
 
 
 class Search(StoredRecord):
-    """A search as users see it. `gmac` is multiply-adds for one training sample, in billions."""
+    """A search as users see it. `gmac` is multiply-adds for one training sample, in billions.
+
+    `warnings` are those of the model that it published.
+    """
 
     id: str
     dataset: str
@@ -51,6 +54,7 @@ class Search(StoredRecord):
     start: AnyArchitecture | None = None
     winner: AnyArchitecture | None = None
     notes: list[str] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
 
     @computed_field
     def layers(self) -> dict[str, list[LayerRow]]:

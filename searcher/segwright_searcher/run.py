@@ -22,13 +22,16 @@ from segwright_shared.training.tasks import (
     WORKER_START_S,
     Publication,
     PublicationResult,
+    Trained,
     Training,
     Trial,
     TrialResult,
 )
 from segwright_shared.workspace.paths import (
+    FINAL_TRIAL,
     SEARCH_PROGRESS,
     SEARCH_SPEC,
+    TRAINED,
     TRIAL_REQUEST,
     TRIALS,
     WEIGHTS,
@@ -38,7 +41,7 @@ from segwright_shared.workspace.paths import (
 POLL_S = 0.05
 REQUEUE_EVERY_S = 1.0
 COMMAND_OVERHEAD_S = 2.0
-FINAL = "final"
+WEIGHTS_KEPT = "The trained weights are kept: the same command, run again, goes on from them."
 
 R = TypeVar("R", bound=StoredRecord)
 
@@ -82,7 +85,9 @@ class SearchRun:
             raise SegwrightError(outcomes[0])
         return outcomes
 
-    def publish(self, plan: Plan, initial_weights: str | None) -> PublicationResult:
+    def publish(
+        self, plan: Plan, initial_weights: str | None, inherited: Trained
+    ) -> PublicationResult:
         request = self.request
         publication = Publication(
             dataset=request.dataset,
@@ -96,14 +101,16 @@ class SearchRun:
             command=self.spec.command,
             search=self.search.id,
             parent=self.spec.parent,
+            inherited=inherited,
             notes=tuple(self.search.notes),
         )
         self.update(winner=plan.method.architecture)
         (outcome,) = self._wait(
-            "training in full", PUBLICATION_TASK, {FINAL: publication}, PublicationResult
+            "training in full", PUBLICATION_TASK, {FINAL_TRIAL: publication}, PublicationResult
         )
         if isinstance(outcome, str):
-            raise SegwrightError(outcome)
+            is_trained = (self._work(FINAL_TRIAL).folder / TRAINED).exists()
+            raise SegwrightError(f"{outcome} {WEIGHTS_KEPT}" if is_trained else outcome)
         for weights in self.work.folder.glob(f"{TRIALS}/*/{WEIGHTS}"):
             weights.unlink()
         return outcome
@@ -148,7 +155,7 @@ class SearchRun:
         self.update(
             stage=stage if running else f"{stage} (waiting for a worker)",
             seconds_left=round(self.seconds_left, 1),
-            trials_done=len(ended - {FINAL}),
+            trials_done=len(ended - {FINAL_TRIAL}),
             trials_running=running,
         )
         self.search.write(self.work.folder / SEARCH_PROGRESS)

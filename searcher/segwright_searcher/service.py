@@ -9,7 +9,7 @@ from segwright_searcher.strategies.paper import paper_search
 from segwright_searcher.strategies.weight_inheritance import WeightInheritanceSearch
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.queue.work import Work
-from segwright_shared.training.tasks import PublicationResult
+from segwright_shared.training.tasks import PublicationResult, Trained
 from segwright_shared.workspace.paths import Workspace
 from segwright_shared.workspace.services import leading
 
@@ -35,12 +35,12 @@ def run_search(searches: SearchStore, id: str) -> None:
 
 def _search_and_publish(work: Work, models: ModelRegistry) -> PublicationResult:
     run = SearchRun(work)
-    plan, initial_weights = run.plan, run.spec.initial_weights
+    plan, initial_weights, inherited = run.plan, run.spec.initial_weights, Trained()
     if run.request.search and run.request.preset == "paper":
         plan = paper_search(run)
     elif run.request.search:
-        plan, initial_weights = WeightInheritanceSearch(run).winner()
-    published = run.publish(plan, initial_weights)
+        plan, initial_weights, inherited = WeightInheritanceSearch(run).winner()
+    published = run.publish(plan, initial_weights, inherited)
     limit_s = run.request.max_latency
     if limit_s and (took_s := models.get(published.model).card.scores.seconds_per_case) > limit_s:
         missed = (

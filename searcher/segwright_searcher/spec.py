@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from segwright_searcher.planning.dense import steps_per_epoch
+from segwright_searcher.planning.fine_tuning import fine_tuning_plan
 from segwright_searcher.planning.planner import planner_for
 from segwright_searcher.request import ConfigFile, SearchRequest
 from segwright_shared.datasets.dataset import Dataset
@@ -13,13 +14,11 @@ from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.datasets.splits import split
 from segwright_shared.errors import InputError
 from segwright_shared.models.families import DEFAULT_FAMILY
-from segwright_shared.models.inference_config import InferenceConfig, Postprocessing
+from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.registry import ModelRegistry, PublishedModel
 from segwright_shared.records import StoredRecord, validation_message
 from segwright_shared.training.recipe import Plan, Recipe
 from segwright_shared.workspace.paths import WEIGHTS, Workspace, checked_name
-
-FINE_TUNING_RATE = 0.5
 
 
 class SearchSpec(StoredRecord):
@@ -75,9 +74,8 @@ def _plan(
 ) -> Plan:
     architecture = request.config.architecture
     if parent:
-        config = parent.card.method.replace(refinement=Postprocessing(), labels=dataset.labels)
-        recipe = planner_for(config.architecture.kind).recipe(dataset, config)
-        recipe = recipe.replace(learning_rate=recipe.learning_rate * FINE_TUNING_RATE)
+        plan = fine_tuning_plan(parent.card, dataset, request.refit)
+        config, recipe = plan.method, plan.recipe
     else:
         planner = planner_for(
             architecture.kind if architecture else request.network or DEFAULT_FAMILY
@@ -121,17 +119,6 @@ def _check_options(request: SearchRequest, dataset: Dataset, parent: PublishedMo
         or request.network not in (None, card.method.architecture.kind)
     ):
         raise InputError(f"{card.reference} decides the network, so it cannot be chosen as well.")
-    theirs, ours = (
-        [(x.value, x.name) for x in labels] for labels in (card.method.labels, dataset.labels)
-    )
-    if [value for value, _ in theirs] != [value for value, _ in ours]:
-        raise InputError(f"{card.reference} has the labels {theirs}, but the dataset has {ours}.")
-    theirs_seen, ours_seen = card.method.preprocessing.channels, dataset.channels
-    if [c.modality == "CT" for c in theirs_seen] != [c.modality == "CT" for c in ours_seen]:
-        raise InputError(
-            f"{card.reference} takes {[c.name for c in theirs_seen]}, "
-            f"but the dataset has {[c.name for c in ours_seen]}."
-        )
     if request.refit and card.training.dataset_digest != dataset.digest:
         raise InputError(
             f"{card.reference} was scored on another dataset, so a refit on {dataset.name} would "

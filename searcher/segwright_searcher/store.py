@@ -11,7 +11,14 @@ from segwright_shared.atomic import staged
 from segwright_shared.errors import NotFoundError
 from segwright_shared.queue.work import Work
 from segwright_shared.training.tasks import PublicationResult
-from segwright_shared.workspace.paths import SEARCH_PROGRESS, SEARCH_SPEC, TRIALS, Workspace
+from segwright_shared.workspace.paths import (
+    FINAL_TRIAL,
+    SEARCH_PROGRESS,
+    SEARCH_SPEC,
+    TRAINED,
+    TRIALS,
+    Workspace,
+)
 
 INTERRUPTED = "interrupted; it resumes under a searcher, or when its command is run again"
 
@@ -26,9 +33,19 @@ class SearchStore:
         return [self._store(spec) for spec in orders]
 
     def interrupted(self, request: SearchRequest) -> Search | None:
-        """An unfinished search for the same request, which nobody is running."""
-        waiting = (id for id in self.waiting() if self.spec(id).request == request)
-        return next(map(self.get, waiting), None)
+        """An unfinished search for the same request, which nobody is running.
+
+        One that failed after its training had ended counts too, and is queued again.
+        """
+        for id in self._ids():
+            work, final = self.work(id), Work(self.work(id).folder / TRIALS / FINAL_TRIAL)
+            is_trained = work.state == "failed" and (final.folder / TRAINED).exists()
+            if (is_trained or work.state == "queued") and self.spec(id).request == request:
+                if is_trained:
+                    final.reopen()
+                    work.reopen()
+                return self.get(id)
+        return None
 
     def waiting(self) -> list[str]:
         """Oldest first."""
@@ -51,7 +68,11 @@ class SearchStore:
         if status != "done":
             return search
         published = work.result(PublicationResult)
-        return search.replace(model=published.model, notes=[*search.notes, *published.notes])
+        return search.replace(
+            model=published.model,
+            notes=[*search.notes, *published.notes],
+            warnings=published.warnings,
+        )
 
     def cancel(self, id: str) -> Search:
         work = self.work(id)

@@ -63,7 +63,11 @@ def _read_mask(path: Path) -> Volume:
             f"{path} is not a mask: it should hold at most {MOST_LABELS} labels, "
             "all whole numbers and none negative."
         )
-    return replace(volume, data=volume.data.round()) if values.dtype.kind == "f" else volume
+    if values.dtype.kind != "f":
+        return volume
+    return replace(
+        volume, data=volume.data.round().astype(np.min_scalar_type(round(values.max(initial=0))))
+    )
 
 
 def _score_labels(prediction: Volume, reference: Volume) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import typer
 from segwright.cli.printing import JsonFlag, show_json, show_table
 
 if TYPE_CHECKING:
-    from segwright_shared.models.card import Estimate, ModelCard
+    from segwright_shared.models.card import ModelCard
     from segwright_shared.models.registry import ModelRegistry
 
 app = typer.Typer()
@@ -41,17 +41,39 @@ def show(model: str, json: JsonFlag = False) -> None:
     if json:
         show_json(card.model_dump(mode="json"))
         return
+    for warning in card.warnings:
+        typer.echo(f"Warning: {warning}")
     _show_cards([each.card for each in _models().history(card.name)])
-    typer.echo(f"\n{card.reference}, on {card.scores.patients} {card.scores.split} patients:")
-    show_table(
-        ["Label", "Dice (95 % interval)", "HD95, mm"],
-        [
-            (name, _interval(scores.dice, 3), _interval(scores.hd95_mm, 1))
-            for name, scores in card.scores.labels.items()
-        ],
-    )
-    made_by = f"Made by: {card.training.command}"
-    typer.echo("\n".join([made_by, *card.notes, *card.terms, card.intended_use]))
+    typer.echo(f"\n{card.reference}, with 95 % intervals:")
+    show_scores(card)
+    training = card.training
+    facts = card.facts | {
+        "Training": f"{training.steps:,} steps in {training.seconds:.0f} s on {training.device}.",
+        "Made by": training.command,
+    }
+    lines = [f"{heading}: {text}" for heading, text in facts.items()]
+    typer.echo("\n".join(["", *lines, *card.notes, *card.terms, card.intended_use]))
+
+
+def show_scores(card: "ModelCard") -> None:
+    """A row for every label, scored or not, with the parent's Dice beside it."""
+    parent, rows = card.scores.parent, []
+    for name in (label.name for label in card.method.scored_labels):
+        if (scores := card.scores.labels.get(name)) is None:
+            row: list[str | None] = [name, "not scored", None, None, None]
+        else:
+            estimates = (scores.dice, 3), (scores.hd95_mm, 1), (scores.volume_error_percent, 1)
+            ratio = None if scores.volume_ratio is None else f"{scores.volume_ratio:.2f}"
+            row = [
+                name,
+                *(each.text(digits) if each else None for each, digits in estimates),
+                ratio,
+            ]
+        if parent:
+            row.append(f"{parent.labels[name]:.3f}" if name in parent.labels else None)
+        rows.append(row)
+    headers = ["Label", "Dice", "HD95, mm", "Volume error, %", "Volume / expert's"]
+    show_table(headers + ([f"Dice of {parent.model}"] if parent else []), rows)
 
 
 @models.command()
@@ -77,7 +99,7 @@ def _show_cards(cards: list["ModelCard"]) -> None:
                 card.reference,
                 ", ".join(channel.name for channel in card.method.preprocessing.channels),
                 ", ".join(label.name for label in card.method.scored_labels),
-                f"{card.scores.dice.mean:.3f} ({card.scores.split})",
+                f"{card.scores.dice.mean:.3f} ({_caveat(card)})",
                 f"{card.parameters:,}",
                 f"{card.created:%Y-%m-%d}",
             )
@@ -86,10 +108,14 @@ def _show_cards(cards: list["ModelCard"]) -> None:
     )
 
 
-def _interval(estimate: "Estimate | None", digits: int) -> str:
-    if estimate is None:
-        return "-"
-    return f"{estimate.mean:.{digits}f} ({estimate.low:.{digits}f} to {estimate.high:.{digits}f})"
+def _caveat(card: "ModelCard") -> str:
+    scores = card.scores
+    faults = {
+        "before refit": scores.source,
+        "a label unlearnt": scores.unlearnt,
+        "a label unscored": scores.unscored,
+    }
+    return ", ".join([scores.split, *(text for text, applies in faults.items() if applies)])
 
 
 def _models() -> "ModelRegistry":

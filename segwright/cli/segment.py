@@ -102,6 +102,8 @@ def _show(result: dict[str, Any], folder: Path) -> None:
     }
     rows |= {each["name"]: each["value"] for each in result["measurements"]}
     rows |= {f"{phase['name']}_phase": phase["number"] for phase in result["key_phases"]}
+    expected, review = result["quality"]["expected_dice"], result["quality"]["review"]
+    rows |= {"expected_dice": expected and f"{expected:.2f}", "review": "yes" if review else "no"}
     show_table(
         (result["model"], str(folder)),
         [

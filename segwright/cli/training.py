@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from segwright.cli.models import show_scores
 from segwright.cli.printing import JsonFlag, show_json, show_table
 from segwright_shared.models.families import DEFAULT_FAMILY, FamilyName
 
@@ -63,14 +64,15 @@ def search_or_train(
             refit=refit,
             max_latency=max_latency,
         )
-    scores = ModelRegistry(_searches().workspace).get(done.model or name).card.scores
+    card = ModelRegistry(_searches().workspace).get(done.model or name).card
+    for warning in done.warnings:
+        print(f"Warning: {warning}", file=sys.stderr if json else sys.stdout)
     if json:
-        return show_json(done.model_dump() | {"scores": scores})
-    dice, when = scores.dice, " before the refit" if scores.source else ""
-    print(
-        f"{done.model}: Dice {dice.mean:.3f} ({dice.low:.3f} to {dice.high:.3f}) "
-        f"on {scores.patients} {scores.split} patient(s){when}."
-    )
+        return show_json(done.model_dump() | {"scores": card.scores})
+    print(f"{done.model}: Dice {card.scores.dice.text(3)} on {card.scores.scored_on}.")
+    if card.scores.parent:
+        print(f"Its parent {card.facts['Its parent']}")
+    show_scores(card)
     print(*done.notes, sep="\n", end="\n" if done.notes else "")
     if done.iterations:
         print(f"Report: {_write_report(done, _searches().work(done.id).folder / SEARCH_REPORT)}")

@@ -58,6 +58,24 @@ def _method(holder: Fields) -> None:
         channel["contrast"] = contrast_named(channel["name"])
 
 
+def _model_card(fields: Fields) -> None:
+    _method(fields)
+    scores = fields["scores"]
+    names = [label["name"] for label in fields["method"]["labels"] if not label["ignored"]]
+    scores["unscored"] = [name for name in names if name not in scores["labels"]]
+    if scores["patients"] == 1:  # Its intervals had no width.
+        for estimate in (
+            scores["dice"],
+            *(e for x in scores["labels"].values() for e in x.values()),
+        ):
+            (estimate or {}).update(low=None, high=None)
+
+
+def _result(fields: Fields) -> None:
+    reasons = [warning["message"] for warning in fields["warnings"]]
+    fields["quality"] = {"expected_dice": None, "review": bool(reasons), "reasons": reasons}
+
+
 def _search_spec(fields: Fields) -> None:
     _method(fields["plan"])
     _rename(fields, base="parent", weights="initial_weights")
@@ -79,8 +97,9 @@ def _publication(fields: Fields) -> None:
 FROM_FORMAT_1: dict[str, Callable[[Fields], None]] = {
     "Dataset": _dataset,
     "JobRecord": lambda fields: _rename(fields, order="request"),
-    "ModelCard": _method,
+    "ModelCard": _model_card,
     "Publication": _publication,
+    "Result": _result,
     "SearchSpec": _search_spec,
     "Trial": _trial,
     "WeightsHeader": _method,

@@ -12,7 +12,13 @@ from segwright_searcher.service import run_search
 from segwright_searcher.store import SearchStore
 from segwright_shared.errors import InputError, SegwrightError
 from segwright_shared.queue.work import Work
-from segwright_shared.training.tasks import Publication, PublicationResult, Trial, TrialResult
+from segwright_shared.training.tasks import (
+    Publication,
+    PublicationResult,
+    Trained,
+    Trial,
+    TrialResult,
+)
 from segwright_shared.workspace.paths import TRIAL_REQUEST
 from tests.support.models import publish_threshold_model
 from tests.support.programs import eventually
@@ -80,6 +86,8 @@ def test_width_that_buys_no_accuracy_is_given_up(searches):
     assert search.trials_done == len(requests) - 1
     assert requests["final"].plan.gmac < 0.3 * searches.spec(id).plan.gmac
     assert requests["final"].initial_weights.endswith("002-policy/weights.safetensors")
+    policies = [trial for name, trial in requests.items() if name.endswith("policy")]
+    assert requests["final"].inherited.steps == 100 + sum(t.plan.recipe.steps for t in policies)
     second = [trial for name, trial in requests.items() if name.startswith("001-0")]
     assert len({(t.seed, t.initial_weights, t.plan.recipe) for t in second}) == 1
     assert second[0].initial_weights.endswith("000-policy/weights.safetensors")
@@ -229,3 +237,13 @@ def test_durations():
     for text in ("30", "m", "-5m", "5 parsecs"):
         with pytest.raises(ValueError, match="not a duration"):
             seconds(text)
+
+
+def test_a_search_that_failed_after_its_training_is_taken_up_again(searches):
+    id = submit(searches, {"iterations": 1})
+    final, request = Work(searches.work(id).folder / "trials/final"), searches.spec(id).request
+    Trained().write(final.folder / "trained.json")
+    final.fail("There is not enough memory.")
+    search, _ = run(searches, id, lambda name, plan: 0.9)
+    assert search.status == "failed" and "The trained weights are kept" in search.error
+    assert searches.interrupted(request).status == final.state == "queued"

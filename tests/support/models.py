@@ -11,17 +11,11 @@ from onnx import TensorProto, helper, numpy_helper
 from segwright_searcher.planning.dense import starting_network
 from segwright_shared.channels import Channel
 from segwright_shared.labels import Label
-from segwright_shared.models.card import (
-    CaseScores,
-    Estimate,
-    LabelScores,
-    ModelCard,
-    Provenance,
-    Scores,
-)
+from segwright_shared.models.card import ModelCard, Provenance
 from segwright_shared.models.files import INPUT, OUTPUT
 from segwright_shared.models.inference_config import InferenceConfig, Patching, Preprocessing
 from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.models.scores import CaseScores, Estimate, LabelScores, Scores
 from segwright_shared.vocabulary.contrasts import contrast_named
 from segwright_shared.vocabulary.names import structure_named
 from segwright_shared.workspace.paths import ONNX

@@ -1,15 +1,12 @@
 """Final trainings of a few steps, performed without a queue."""
 
-import uuid
+from functools import partial
 
 import numpy as np
 import pytest
 
 import segwright
 from segwright.demo.phantoms import phantom
-from segwright_searcher.planning.dense import starting_network
-from segwright_searcher.request import SearchRequest
-from segwright_searcher.spec import spec_for
 from segwright_shared.datasets.splits import split
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.nifti import write_nifti
@@ -17,12 +14,9 @@ from segwright_shared.io.study import Study
 from segwright_shared.metrics.masks import dice
 from segwright_shared.models.inference_config import Postprocessing
 from segwright_shared.models.registry import ModelRegistry
-from segwright_shared.queue.work import Work
-from segwright_shared.training.tasks import Publication
-from segwright_shared.workspace.paths import TRIAL_REQUEST
 from segwright_trainer.publishing.postprocessing import ValidationScore, choose_postprocessing
-from segwright_trainer.publishing.publication import train_and_publish
 from tests.support.models import threshold_config
+from tests.support.publishing import trained
 from tests.support.training import add_phantoms
 
 
@@ -33,31 +27,7 @@ def dataset(workspace, tmp_path):
 
 @pytest.fixture
 def train(workspace, dataset):
-    def run(steps, search=None, **options):
-        config = {"recipe": {"steps": steps, "batch_size": 4}}
-        if not options.keys() & {"base", "network"}:
-            config["architecture"] = starting_network(2, 3)
-        fields = {"dataset": "phantoms", "name": "ring", "search": False, "config": config}
-        spec = spec_for(SearchRequest(**fields | options), workspace)
-        request = Publication(
-            dataset=spec.request.dataset,
-            plan=spec.plan,
-            fold=None if spec.request.refit else spec.request.fold,
-            seed=0,
-            seconds=600,
-            initial_weights=spec.initial_weights,
-            parent=spec.parent,
-            name="ring",
-            command=spec.command,
-            search=search or uuid.uuid4().hex,
-        )
-        work = Work(workspace.root / uuid.uuid4().hex)
-        request.write(work.folder / TRIAL_REQUEST)
-        (work.folder / "attempts").mkdir()
-        published = train_and_publish(request, work)
-        return ModelRegistry(workspace).get(published.model), published.notes
-
-    return run
+    return partial(trained, workspace, dataset="phantoms", name="ring")
 
 
 def test_the_life_of_a_model(workspace, dataset, train, tmp_path):
@@ -85,7 +55,13 @@ def test_the_life_of_a_model(workspace, dataset, train, tmp_path):
     assert refit.card.scores == scores.replace(source=run)
     assert run in refit.card.notes[-1]
     assert (refit.card.training.patients, ModelRegistry(workspace).current("ring")) == (10, 3)
+    assert refit.card.training.steps == 52
+    assert "no part in training" in first.card.facts["Scored on"]
+    assert "no part in training" not in refit.card.facts["Scored on"]
     assert refit.card.training.command.count("segwright train") == 2
+
+    _, notes = train(1)
+    assert "cannot be compared on any patient whom neither has seen" in notes[0]
 
     tuned, _ = train(2, base="ring")
     assert tuned.card.scores.split == "training"
@@ -109,7 +85,8 @@ def test_mirroring_can_make_up_for_a_box_that_lost_accuracy(dataset, monkeypatch
     def quality(method, *_):
         refinement = method.refinement
         gains = refinement.components == "largest", refinement.mirrored
-        return ValidationScore(0.9 + 0.005 * sum(gains) - 0.002 * bool(refinement.box_margin_mm), 0)
+        dice = 0.9 + 0.005 * sum(gains) - 0.002 * bool(refinement.box_margin_mm)
+        return ValidationScore(np.array([dice]), 0)
 
     monkeypatch.setattr("segwright_trainer.publishing.postprocessing._score", quality)
     small = dataset.replace(cases=[case.replace(extent_mm=(8, 8, 8)) for case in dataset.cases])

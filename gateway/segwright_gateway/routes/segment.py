@@ -43,6 +43,7 @@ def segment(model: str, options: dict[str, Any]) -> Response:
 
     Answers with the mask as .nii.gz, or with the `format` asked for; several files come as a zip.
     The header Segwright-Warnings lists the codes of any warnings, and Segwright-Model the version.
+    Segwright-Review is true or false, and Segwright-Expected-Dice is given where it is known.
     """
     answer = options["format"]
     with scratch() as folder:
@@ -55,6 +56,9 @@ def segment(model: str, options: dict[str, Any]) -> Response:
         response = download(_answer_file(answer, result, folder / "out"))
     current_app.extensions["metrics"].count_stages(result.seconds)
     response.headers["Segwright-Model"] = result.model
+    response.headers["Segwright-Review"] = str(result.quality.review).lower()
+    if result.quality.expected_dice is not None:
+        response.headers["Segwright-Expected-Dice"] = str(result.quality.expected_dice)
     if result.warnings:
         codes = dict.fromkeys(warning.code for warning in result.warnings)
         response.headers["Segwright-Warnings"] = ", ".join(codes)

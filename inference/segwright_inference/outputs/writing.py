@@ -19,8 +19,8 @@ def write_outputs(segmentation: Segmentation, folder: Path, formats: Collection[
     """No file appears in `folder` until all are made, and result.json comes last."""
     check_formats(formats, segmentation.study.is_dicom)
     started = time.perf_counter()
-    segmentation = segmentation.on_input_grid()
     result = measure(segmentation)
+    segmentation = segmentation.on_input_grid()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         drafts = tempfile.TemporaryDirectory(dir=folder, prefix=".")

@@ -55,6 +55,8 @@ class DensePlanner(Planner[Dense]):
             spacing_mm=(None if flat else z_mm, y_mm, x_mm),
             thick_slices=dataset.thick_slices,
             context=1 if flat else 0,
+            # The usual 0.5 % of the brightest voxels can be all of a patient's lesions.
+            clip_percent=0.01 if any(label.kind == "lesions" for label in dataset.labels) else 0.5,
         )
         patching = Patching(window=LARGEST_WINDOW[dimensions], overlap=(0 if flat else 32, 32, 32))
         return InferenceConfig(

@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from segwright_searcher.planning.planner import planner_for
-from segwright_searcher.run import FINAL, SearchRun
+from segwright_searcher.run import SearchRun
 from segwright_searcher.strategies.iteration import run_iteration, trial_name
 from segwright_searcher.strategies.policy import gradient_step, perturbations
 from segwright_searcher.strategies.surrogate import DiceSurrogate, doublings_of_cost
 from segwright_shared.training.recipe import Plan
-from segwright_shared.training.tasks import Trial, TrialResult
+from segwright_shared.training.tasks import Trained, Trial, TrialResult
+from segwright_shared.workspace.paths import FINAL_TRIAL
 
 START_SHARE, FINAL_SHARE = 0.18, 0.56
 """Of the budget: for the starting network, and for the winner's training in full."""
@@ -35,11 +36,12 @@ TOLERATED_LOSS = 0.005
 
 
 class TrainedNetwork(NamedTuple):
-    """A trial whose weights were kept."""
+    """A trial whose weights were kept. `total` is its training with its ancestors'."""
 
     name: str
     plan: Plan
     result: TrialResult
+    total: Trained
 
 
 class WeightInheritanceSearch:
@@ -57,25 +59,27 @@ class WeightInheritanceSearch:
             START_SHARE * run.request.budget_s,
             initial_weights=run.spec.initial_weights,
         )
-        (start,) = self._train_and_keep("training the starting network", {"start": trial})
+        (start,) = self._train_and_keep(
+            "training the starting network", {"start": trial}, [Trained()]
+        )
         self.candidate = self.control = start
         self.pairs: list[tuple[TrainedNetwork, TrainedNetwork]] = []
 
-    def winner(self) -> tuple[Plan, str]:
-        """The plan to train in full, and the weights to start it from."""
+    def winner(self) -> tuple[Plan, str, Trained]:
+        """The plan to train in full, the weights to start it from, and what they have had."""
         run, stood_still = self.run, 0
         for number in itertools.count():
             steps, affordable = self._trial_steps(number)
             fell_behind = sum(not self._matches_control(*pair) for pair in self.pairs[-2:])
             converged = max(stood_still, fell_behind) >= 2
             done = number == self.settings.iterations or converged or not affordable
-            if (done or run.has_begun(FINAL)) and not run.has_begun(trial_name(number, 0)):
+            if (done or run.has_begun(FINAL_TRIAL)) and not run.has_begun(trial_name(number, 0)):
                 break
             step = self._gradient(number, steps)
             stood_still = 0 if step.any() else stood_still + 1
             self._advance(number, step, POLICY_STEPS * steps)
         best = self._best()
-        return run.plan_with(best.plan.method.architecture), run.weights(best.name)
+        return run.plan_with(best.plan.method.architecture), run.weights(best.name), best.total
 
     def _gradient(self, number: int, trial_steps: int) -> np.ndarray:
         policy = self.policy
@@ -109,7 +113,11 @@ class WeightInheritanceSearch:
             n: self._child_trial(*line, 2 * number + 1, steps, POLICY_RATE)
             for n, line in lines.items()
         }
-        if len(trained := self._train_and_keep(f"iteration {number + 1}", trials)) == len(trials):
+        if len(
+            trained := self._train_and_keep(
+                f"iteration {number + 1}", trials, [self.candidate.total, self.control.total]
+            )
+        ) == len(trials):
             self.policy, (self.candidate, self.control) = self.policy + step, trained
             self.pairs.append((self.candidate, self.control))
 
@@ -184,14 +192,21 @@ class WeightInheritanceSearch:
             plan.replace(recipe=recipe), number, most_s, initial_weights=run.weights(parent.name)
         )
 
-    def _train_and_keep(self, stage: str, trials: dict[str, Trial]) -> list[TrainedNetwork]:
+    def _train_and_keep(
+        self, stage: str, trials: dict[str, Trial], before: list[Trained]
+    ) -> list[TrainedNetwork]:
         timed = self.run.request.max_latency is not None
         trials = {
             n: t.replace(keeps_weights=True, measures_latency=timed) for n, t in trials.items()
         }
-        outcomes = zip(trials.items(), self.run.results(stage, trials), strict=True)
+        results = self.run.results(stage, trials)
         return [
-            TrainedNetwork(n, t.plan, result)
-            for (n, t), result in outcomes
+            TrainedNetwork(
+                name,
+                trial.plan,
+                result,
+                Trained(steps=had.steps + result.steps, seconds=had.seconds + result.training_s),
+            )
+            for (name, trial), result, had in zip(trials.items(), results, before, strict=True)
             if not isinstance(result, str)
         ]

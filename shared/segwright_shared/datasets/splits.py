@@ -53,7 +53,7 @@ def split(dataset: Dataset, fold: int, stratified: bool = True) -> Split:
 
 def spread(items: Sequence[T], count: int) -> list[T]:
     """At most `count` of them, evenly from the first to the last."""
-    count = min(count, len(items))
+    count = min(max(count, 0), len(items))
     return [items[int((n + 0.5) * len(items) / count)] for n in range(count)]
 
 

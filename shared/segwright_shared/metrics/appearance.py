@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from segwright_shared.channels import Channel
-from segwright_shared.geometry.bounds import Box, bounding_box
+from segwright_shared.geometry.bounds import Box, label_boxes
 from segwright_shared.geometry.orientation import Orientation
-from segwright_shared.geometry.resampling import whole
 from segwright_shared.geometry.volume import Volume
 
 Features = dict[str, float]
@@ -62,26 +61,12 @@ class LabelVoxels(NamedTuple):
 
 def label_voxels(mask: np.ndarray) -> dict[int, LabelVoxels]:
     """By the value of each label that a mask has."""
-    labels, outer = {}, bounding_box(mask)
-    if outer is None:
-        return {}
-    inside, corner = mask[outer], np.array([span.start for span in outer])
-    for value, box in enumerate(_boxes(inside), 1):
-        if box and len(places := np.flatnonzero(inside[box] == value)):
-            some = np.unravel_index(places[:: len(places) // LABEL_SAMPLES + 1], inside[box].shape)
-            start = corner + [span.start for span in box]
-            own = tuple(map(slice, start.tolist(), (start + inside[box].shape).tolist()))
-            labels[value] = LabelVoxels(own, len(places), np.transpose(some) + start)
+    labels = {}
+    for value, box in label_boxes(mask).items():
+        places = np.flatnonzero(mask[box] == value)
+        some = np.unravel_index(places[:: len(places) // LABEL_SAMPLES + 1], mask[box].shape)
+        labels[value] = LabelVoxels(box, len(places), np.transpose(some) + [x.start for x in box])
     return labels
-
-
-def _boxes(mask: np.ndarray) -> list[Box | None]:
-    """A box around each value from 1. A small mask is searched whole sooner than scipy imports."""
-    if mask.size * int(mask.max()) < 10**7:
-        return [whole(mask.shape)] * int(mask.max())
-    from scipy import ndimage
-
-    return ndimage.find_objects(mask)
 
 
 class Appearance:
@@ -118,9 +103,11 @@ class Appearance:
             steps = np.abs(np.diff(grey, axis=2, append=grey[:, :, -1:])).mean()
             features[f"roughness {n}"] = np.log((steps + 1e-3) / (grey.std() + 1e-3))
         features["symmetry"] = _symmetry(greys[0])
-        for a, b in itertools.combinations(range(len(greys)), 2):
-            features[f"correlation {a} {b}"] = _correlation(greys[a], greys[b])
-        return _rounded(features)
+        return _rounded(features) | self.correlations()
+
+    def correlations(self) -> Features:
+        pairs = itertools.combinations(enumerate(self.samples), 2)
+        return _rounded({f"correlation {a} {b}": _correlation(x, y) for (a, x), (b, y) in pairs})
 
     def of_mask(self, labels: Mapping[int, LabelVoxels]) -> Features:
         features = {}

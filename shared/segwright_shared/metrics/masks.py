@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segwright_shared.geometry.bounds import bounding_box
+from segwright_shared.geometry.bounds import Box, bounding_box, label_boxes
 from segwright_shared.geometry.volume import Volume
 
 
@@ -22,15 +22,41 @@ def label_scores(prediction: Volume, reference: Volume) -> dict[int, LabelScore]
     structure never improves a mean.
     """
     scores = {}
-    if box := bounding_box(np.logical_or(prediction.data, reference.data)):
-        found, true = prediction.data[box], reference.data[box]
-        for label in np.union1d(label_values(found), label_values(true)):
-            a, b = found == label, true == label
-            distance_mm = hd95_mm(a, b, reference.spacing_mm)
-            scores[int(label)] = LabelScore(
-                dice(a, b), reference.diagonal_mm if distance_mm is None else distance_mm
-            )
+    for label, box in _common_boxes(prediction.data, reference.data).items():
+        found, true = prediction.data[box] == label, reference.data[box] == label
+        distance_mm = hd95_mm(found, true, reference.spacing_mm)
+        scores[label] = LabelScore(
+            dice(found, true), reference.diagonal_mm if distance_mm is None else distance_mm
+        )
     return scores
+
+
+def _common_boxes(a: np.ndarray, b: np.ndarray) -> dict[int, Box]:
+    """For each label in either mask, a box that holds it in both."""
+    in_a, in_b = label_boxes(a), label_boxes(b)
+    return {
+        label: tuple(
+            slice(min(x.start, y.start), max(x.stop, y.stop))
+            for x, y in zip((in_a | in_b)[label], (in_b | in_a)[label], strict=True)
+        )
+        for label in sorted(in_a.keys() | in_b.keys())
+    }
+
+
+def label_dice(prediction: np.ndarray, reference: np.ndarray) -> dict[int, float]:
+    """For each label that is in either mask, in one pass however many there are."""
+    found, true = voxel_counts(prediction), voxel_counts(reference)
+    both = voxel_counts(prediction * (prediction == reference))
+    return {
+        label: 2 * both.get(label, 0) / (found.get(label, 0) + true.get(label, 0))
+        for label in sorted(found.keys() | true.keys())
+    }
+
+
+def voxel_counts(mask: np.ndarray) -> dict[int, int]:
+    flat = mask.ravel(order="K")
+    values, counts = np.unique(flat[flat != 0], return_counts=True)
+    return dict(zip(values.astype(int).tolist(), counts.tolist(), strict=True))
 
 
 def label_values(mask: np.ndarray) -> np.ndarray:

@@ -42,16 +42,28 @@ class TrialResult(StoredRecord):
     latency_s: float | None = None
 
 
+class Trained(StoredRecord):
+    """An amount of training."""
+
+    steps: int = 0
+    seconds: float = 0
+
+
 class Publication(Training):
-    """Train, export, score and publish, all within `seconds`. `parent` is the model tuned."""
+    """Train, export, score and publish, all within `seconds`.
+
+    `parent` is the model that is fine-tuned, and `inherited` the training that a search has done.
+    """
 
     name: str
     command: str
     search: str
     parent: str | None = None
+    inherited: Trained = Trained()
     notes: tuple[str, ...] = ()
 
 
 class PublicationResult(StoredRecord):
     model: str
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()

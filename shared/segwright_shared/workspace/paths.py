@@ -26,6 +26,8 @@ ATTEMPTS, OUTCOME = "attempts", "outcome.json"
 # In a search's folder, and in each of its trials'. A trial may also keep `WEIGHTS`.
 SEARCH_SPEC, SEARCH_PROGRESS, SEARCH_REPORT = "order.json", "search.json", "report.html"
 TRIALS, TRIAL_REQUEST, CHECKPOINT = "trials", "request.json", "checkpoint.safetensors"
+# The last trial publishes the model. `TRAINED` says that it has ended training and kept `WEIGHTS`.
+FINAL_TRIAL, TRAINED = "final", "trained.json"
 
 # In a job's folder. `RESULT` is in every folder of outputs.
 JOB, JOB_INPUT, JOB_OUTPUT, RESULT = "job.json", "input", "output", "result.json"

@@ -2,115 +2,172 @@
 
 import math
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
-from segwright_inference.outputs.pictures.drawing import draw_slice
+from segwright_inference.outputs.pictures.errors import draw_errors
 from segwright_inference.runtimes.onnx_runtime import Runner, onnx_runner
 from segwright_shared.datasets.dataset import Case
-from segwright_shared.errors import SegwrightError
+from segwright_shared.datasets.splits import spread
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study
-from segwright_shared.models.card import ModelCard, Scores
 from segwright_shared.models.inference_config import InferenceConfig
-from segwright_shared.models.registry import ModelRegistry, PublishedModel
+from segwright_shared.models.limits import Calibration
+from segwright_shared.models.registry import PublishedModel
+from segwright_shared.models.scores import UNLEARNT_DICE, Estimate, ParentScores, Scores, SplitName
 from segwright_shared.workspace.paths import WORST_CASES
-from segwright_trainer.publishing.postprocessing import choose_postprocessing
-from segwright_trainer.publishing.scoring import ScoredCase, predicted, score_case, summarise
+from segwright_trainer.publishing.exposure import Exposure, exposures
+from segwright_trainer.publishing.postprocessing import choose_postprocessing, harmless_part
+from segwright_trainer.publishing.scoring import (
+    ScoredCase,
+    dice_by_label,
+    estimate,
+    predicted,
+    score_case,
+    summarise,
+)
 from segwright_trainer.training.session import TrainingSession
 from segwright_trainer.training.trial import served_seconds
 
 PICTURES = 3
+CHOOSING_CASES = (6, 20)
+"""The least and the most. Training cases make up the least, where validation has fewer."""
 CHOOSING_PASSES = 3.5
 """Choosing the postprocessing costs about this many passes over its cases."""
-MOST_CHOOSING_CASES = 20
-SLOW_MACS_PER_S = 2e10
+SHARE_OF_BUDGET = 0.08
+"""All that follows training gets this much, unless the scoring alone needs more."""
+FIXED_S = 2.0
+"""For the export, the pictures and the card."""
+MACS_PER_S = 5e10
+
+
+class Evaluated(NamedTuple):
+    config: InferenceConfig
+    scores: Scores
+    calibration: Calibration | None
 
 
 class FinalEvaluation:
-    def __init__(self, session: TrainingSession, parent: ModelCard | None) -> None:
-        self.session = session
-        self.choosing = session.split.validation[:MOST_CHOOSING_CASES]
-        self.cases = session.split.test or session.split.validation
-        self.split: Literal["test", "validation", "training"]
-        self.split = "test" if session.split.test else "validation"
-        seen = set(parent.training.seen if parent else ())
-        known = {case.patient for case in self.cases if case.digest in seen}
-        if unseen := [case for case in self.cases if case.patient not in known]:
-            self.cases = unseen
-        else:
-            self.split = "training"
-        self.passes = len(self.cases) + CHOOSING_PASSES * len(self.choosing)
+    """`cases` are those that are scored. Patients whom a `parent` has seen are left out of them."""
+
+    def __init__(self, session: TrainingSession, parent: PublishedModel | None) -> None:
+        self.session, self.parent = session, parent
+        training, validation, test = session.split
+        least, most = CHOOSING_CASES
+        self.choosing = spread(_by_size(validation), most)
+        self.choosing += spread(_by_size(training), least - len(validation)) if validation else []
+        # So few cases could not improve on what the parent's own validation chose.
+        self.inherits_steps = parent is not None and len({c.patient for c in validation}) < least
+
+        self.scoring_s = FIXED_S
+        self.cases = test or validation
+        self.split: SplitName = "test" if test else "validation"
+        if parent:
+            seen = exposures(parent.card.training, session.dataset)
+            worst = Exposure.UNSEEN if test else Exposure.VALIDATED
+            if unseen := [case for case in self.cases if seen[case.patient] <= worst]:
+                self.cases = unseen
+            else:
+                self.split = "training"
 
     def expected_s(self, budget_s: float) -> float:
         """The time to leave for `run` and publishing, from timing one case if that is quick."""
         session, config = self.session, self.session.config
         if not self.cases:
-            return 3
+            return FIXED_S
+        voxels = np.median([math.prod(case.shape) for case in session.sampler.cases])
         channels = config.preprocessing.network_channels
-        voxels = np.median([math.prod(case.shape) for case in self.cases])
-        case_s = voxels * config.architecture.macs_per_voxel(channels, config.classes)
-        case_s /= SLOW_MACS_PER_S
-        if case_s < budget_s / 20:
+        case_s = voxels * config.architecture.macs_per_voxel(channels, config.classes) / MACS_PER_S
+        if case_s < budget_s / 100:
             case_s = served_seconds(session)
-        return 3 + 1.1 * case_s * self.passes
+        self.scoring_s = FIXED_S + 1.2 * case_s * len(self.cases) * (2 if self.parent else 1)
+        choosing_s = 0 if self.inherits_steps else case_s * CHOOSING_PASSES * len(self.choosing)
+        return max(self.scoring_s, min(self.scoring_s + choosing_s, SHARE_OF_BUDGET * budget_s))
 
-    def run(self, runner: Runner, files: Path, budget_s: float) -> tuple[InferenceConfig, Scores]:
+    def run(self, runner: Runner, files: Path, budget_s: float) -> Evaluated:
         """The config as it will be served, and its scores. The worst cases are drawn to `files`."""
-        session = self.session
-        deadline = time.monotonic() + 2 * budget_s
+        config = self._chosen(runner, budget_s)
+        scored, worst = [], []
+        for case in self.cases:
+            study, truth = self._read(case)
+            scores, mask = score_case(case, study, truth, config, runner)
+            scored.append(scores)
+            if sum(other.mean_dice <= scores.mean_dice for other in scored) <= PICTURES:
+                picture = draw_errors(study.channels[0], mask, truth, config.scored_labels)
+                worst.append((scores.mean_dice, picture))
+        (files / WORST_CASES).mkdir()
+        for rank, (_, picture) in enumerate(sorted(worst, key=lambda pair: pair[0])[:PICTURES]):
+            picture.save(files / WORST_CASES / f"{rank}.png", compress_level=1)
+
+        summary = summarise(scored, config, self.split).replace(
+            unlearnt=self._unlearnt(scored, config, runner), parent=self._parent_scores()
+        )
+        found = [each for each in scored if each.labels and self.split != "training"]
+        confidences, dices = [x.confidence for x in found], [x.mean_dice for x in found]
+        return Evaluated(config, summary, Calibration.fit(confidences, dices) if found else None)
+
+    def mean_dice(self, config: InferenceConfig, runner: Runner, cases: Sequence[Case]) -> float:
+        by_case = (self._dice(case, config, runner).values() or [1] for case in cases)
+        return fmean(round(fmean(dices), 4) for dices in by_case)
+
+    def _chosen(self, runner: Runner, budget_s: float) -> InferenceConfig:
+        session, config = self.session, self.session.config
+        if self.parent and self.inherits_steps:
+            steps = harmless_part(self.parent.card.method.refinement, config, session.dataset)
+            return config.replace(refinement=steps)
+        deadline = time.monotonic() + max(budget_s - self.scoring_s, FIXED_S)
 
         def has_time() -> bool:
             session.work.check_cancelled()
             return time.monotonic() < deadline
 
         cases = [self._read(case) for case in self.choosing]
-        config = choose_postprocessing(session.config, runner, session.dataset, cases, has_time)
-        scored = self._score(config, runner)
-        (files / WORST_CASES).mkdir()
-        for rank, worst in enumerate(sorted(scored, key=lambda s: s.mean_dice)[:PICTURES]):
-            self._draw(worst.case, config, runner, files / WORST_CASES / f"{rank}.png")
-        return config, summarise(scored, config, self.split)
+        return choose_postprocessing(config, runner, session.dataset, cases, has_time)
 
-    def promotion_blocker(self, model: PublishedModel, models: ModelRegistry) -> str | None:
-        """Why a new version should not take over its name: the current one does better."""
-        new = model.card
-        try:
-            current = models.get(new.name)
-        except SegwrightError:
+    def _unlearnt(
+        self, scored: list[ScoredCase], config: InferenceConfig, runner: Runner
+    ) -> list[str]:
+        """A label that no scored case has is looked for in cases that it was trained on."""
+        names, in_training = [], {}
+        for label in config.scored_labels:
+            dices = [each.labels[label.name].dice for each in scored if each.case.has(label)]
+            for case in [] if dices else spread(self.session.dataset.cases_with(label), 2):
+                if case.id not in in_training:
+                    in_training[case.id] = self._dice(case, config, runner)
+                dices.append(in_training[case.id][label.name])
+            is_parents = self.parent and label.name not in self.parent.card.scores.unlearnt
+            if fmean(dices) < UNLEARNT_DICE if dices else not is_parents:
+                names.append(label.name)
+        return names
+
+    def _parent_scores(self) -> ParentScores | None:
+        if self.parent is None:
             return None
-        old = current.card
-        if old.version == new.version or (not self.cases and old.reference == new.training.parent):
-            return None
-        keeps = f"{old.reference} keeps the name. To use {new.reference} instead, run "
-        keeps += f"`segwright models promote {new.reference}`."
-        if _task(old.method) != _task(new.method):
-            return f"This version has other channels or labels, so {keeps}"
-        old_dice = old.scores.dice.mean
-        if self.cases:
-            scored = self._score(old.method, onnx_runner(current.onnx))
-            old_dice = summarise(scored, old.method, self.split).dice.mean
-        if old_dice <= new.scores.dice.mean:
-            return None
-        return f"Its Dice is {new.scores.dice.mean:.3f} against {old_dice:.3f}, so {keeps}"
+        config = self.parent.card.method.replace(labels=self.session.config.labels)
+        runner = onnx_runner(self.parent.onnx)
+        dices = [(case, self._dice(case, config, runner)) for case in self.cases]
+        by_label = {
+            label.name: round(fmean(values), 4)
+            for label in config.scored_labels
+            if (values := [each[label.name] for _, each in dices if label.name in each])
+        }
+        mean = estimate([(case, fmean(each.values())) for case, each in dices if each])
+        return ParentScores(
+            model=self.parent.card.reference, dice=mean or Estimate(mean=0), labels=by_label
+        )
+
+    def _dice(self, case: Case, config: InferenceConfig, runner: Runner) -> dict[str, float]:
+        study, truth = self._read(case)
+        return dice_by_label(predicted(study, truth, config, runner), truth, config)
 
     def _read(self, case: Case) -> tuple[Study, Volume]:
         self.session.work.check_cancelled()
         return self.session.datasets.read_case(self.session.dataset, case)
 
-    def _score(self, config: InferenceConfig, runner: Runner) -> list[ScoredCase]:
-        return [score_case(case, *self._read(case), config, runner)[0] for case in self.cases]
 
-    def _draw(self, case: Case, config: InferenceConfig, runner: Runner, path: Path) -> None:
-        """The slice with the most wrong voxels."""
-        study, truth = self._read(case)
-        mask = predicted(study, truth, config, runner)
-        wrong = np.moveaxis(mask.data != truth.data, truth.slice_axis, 0).sum(axis=(1, 2))
-        draw_slice(study.channels[0], mask, config.scored_labels, int(wrong.argmax())).save(path)
-
-
-def _task(config: InferenceConfig) -> tuple[int, list[tuple[int, str]]]:
-    labels = [(label.value, label.name) for label in config.scored_labels]
-    return len(config.preprocessing.channels), labels
+def _by_size(cases: Sequence[Case]) -> list[Case]:
+    return sorted(cases, key=lambda case: case.labelled_ml)

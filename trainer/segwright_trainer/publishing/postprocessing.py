@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,15 @@ from segwright_shared.datasets.dataset import Dataset
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study
 from segwright_shared.metrics.lesions import lesion_scores
-from segwright_shared.models.inference_config import Crf, InferenceConfig
+from segwright_shared.models.inference_config import Crf, InferenceConfig, Postprocessing
 from segwright_trainer.publishing.scoring import dice_by_label, predicted
 
 LEAST_GAIN = 0.001
 """The Dice that an extra step must gain, and that a saving may lose."""
+LARGEST_CASE_LOSS = 0.02
+"""No gain on average is worth this much of any one case."""
+FRAGMENT_SHARE = 0.05
+"""Outlines that shift between slices cut off up to this much of a label, in ACDC and in M&Ms."""
 WINDOW_TOLERANCE = 0.01
 BOX_MARGIN_MM = 12
 SMALL_PART = 0.3
@@ -23,8 +28,15 @@ CACHE_BYTES = 2**30
 
 
 class ValidationScore(NamedTuple):
-    dice: float
+    """`dice` has each case's mean."""
+
+    dice: np.ndarray
     lesion_recall: float
+
+    def beats(self, other: "ValidationScore", least_gain: float) -> bool:
+        gains = self.dice - other.dice
+        is_harmless = gains.min() > -LARGEST_CASE_LOSS and self.lesion_recall >= other.lesion_recall
+        return bool(is_harmless and gains.mean() > least_gain)
 
 
 def choose_postprocessing(
@@ -40,32 +52,46 @@ def choose_postprocessing(
     for changes, least_gain in (
         (_smaller_windows, WINDOW_TOLERANCE),
         (_component_filters, LEAST_GAIN / 10),
-        (lambda config: _boxes(config, dataset), -LEAST_GAIN),
-        (lambda config: _mirrorings(config, dataset), LEAST_GAIN / 2),
+        (_boxes, -LEAST_GAIN),
+        (_mirrorings, LEAST_GAIN / 2),
         (_crfs, LEAST_GAIN),
     ):
-        for candidate in changes(config):
+        for candidate in changes(config, dataset):
             if not has_time():
                 return config
-            quality = _score(candidate, runner, cases)
-            if (
-                quality.dice > best.dice + least_gain
-                and quality.lesion_recall >= best.lesion_recall
-            ):
-                config, best = candidate, quality
+            if (score := _score(candidate, runner, cases)).beats(best, least_gain):
+                config, best = candidate, score
     return config
 
 
-def _smaller_windows(config: InferenceConfig) -> Iterator[InferenceConfig]:
+def harmless_part(
+    steps: Postprocessing, config: InferenceConfig, dataset: Dataset
+) -> Postprocessing:
+    """A parent's steps, less any that would not be candidates on this dataset."""
+    scattered = {*_scattered_labels(config, dataset), *steps.unfiltered}
+    candidates = [each.refinement.components for each in _component_filters(config, dataset)]
+    return steps.replace(
+        components=steps.components if steps.components in candidates else "all",
+        unfiltered=sorted(scattered),
+        box_margin_mm=None if scattered else steps.box_margin_mm,
+        mirrored=steps.mirrored and dataset.mirror_axes[2],
+    )
+
+
+def _smaller_windows(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
     """A recurrent network may fail on a longer sequence than it was trained on."""
     if config.architecture.is_recurrent and not config.patching.paper_rule:
         z, y, x = config.patching.window
         yield config.replace(patching=config.patching.replace(window=(z, y // 3 + 1, x // 3 + 1)))
 
 
-def _component_filters(config: InferenceConfig) -> Iterator[InferenceConfig]:
-    for components in ("largest", "largest_per_label"):
-        yield config.replace(refinement=config.refinement.replace(components=components))
+def _component_filters(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
+    """A filter that would harm a label of any case in the dataset is never a candidate."""
+    scattered = _scattered_labels(config, dataset)
+    if not config.lesion_labels and _is_whole(dataset, 0):
+        yield _with(config, components="largest")
+    if len(scattered) < len(config.scored_labels):
+        yield _with(config, components="largest_per_label", unfiltered=scattered)
 
 
 def _boxes(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
@@ -74,36 +100,50 @@ def _boxes(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfi
         np.prod(np.divide(case.extent_mm, np.multiply(case.shape, case.spacing_mm))[1:])
         for case in dataset.cases
     ]
-    compact = config.refinement.components != "all" and not config.lesion_labels
+    compact = config.refinement.components != "all" and not _scattered_labels(config, dataset)
     if compact and config.architecture.dimensions == 2 and np.median(shares) < SMALL_PART:
-        yield config.replace(refinement=config.refinement.replace(box_margin_mm=BOX_MARGIN_MM))
+        yield _with(config, box_margin_mm=BOX_MARGIN_MM)
 
 
 def _mirrorings(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
     """Mirroring doubles the time, so it is tried only with a box, whose loss it may make up."""
     if dataset.mirror_axes[2]:
-        for boxed in _boxes(config, dataset):
-            yield boxed.replace(refinement=boxed.refinement.replace(mirrored=True))
+        yield from (_with(boxed, mirrored=True) for boxed in _boxes(config, dataset))
 
 
-def _crfs(config: InferenceConfig) -> Iterator[InferenceConfig]:
+def _crfs(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
     voxel_mm = config.preprocessing.spacing_mm[-1] or 1.5
     for voxels, weight in ((1, 1), (2, 3)):
-        crf = Crf(sigma_mm=voxels * voxel_mm, weight=weight)
-        yield config.replace(refinement=config.refinement.replace(use_crf=True, crf=crf))
+        yield _with(config, use_crf=True, crf=Crf(sigma_mm=voxels * voxel_mm, weight=weight))
+
+
+def _with(config: InferenceConfig, **steps: object) -> InferenceConfig:
+    return config.replace(refinement=config.refinement.replace(**steps))
+
+
+def _scattered_labels(config: InferenceConfig, dataset: Dataset) -> list[int]:
+    """Lesions are among them even if each case so far has had one."""
+    labels = config.scored_labels
+    return [x.value for x in labels if x.kind == "lesions" or not _is_whole(dataset, x.value)]
+
+
+def _is_whole(dataset: Dataset, value: int) -> bool:
+    """Whether a label, or with 0 the whole mask, is in one piece in every case."""
+    parts = (case.parts[value] for case in dataset.cases if value in case.parts)
+    return all(each.count == 1 and each.minor_share <= FRAGMENT_SHARE for each in parts)
 
 
 def _score(
     config: InferenceConfig, runner: Runner, cases: Sequence[tuple[Study, Volume]]
 ) -> ValidationScore:
-    dices: list[float] = []
-    recalls = []
+    dices, recalls, lesions = [], [], [label.value for label in config.lesion_labels]
     for study, truth in cases:
         mask = predicted(study, truth, config, runner)
-        dices += dice_by_label(mask, truth, config).values()
-        if config.lesion_labels:
-            recalls.append(lesion_scores(mask, truth).lesion_recall)
-    return ValidationScore(float(np.mean(dices or 0)), float(np.mean(recalls or 0)))
+        dices.append(np.mean(list(dice_by_label(mask, truth, config).values()) or 1))
+        if lesions:
+            found, true = (replace(x, data=np.isin(x.data, lesions)) for x in (mask, truth))
+            recalls.append(lesion_scores(found, true).lesion_recall)
+    return ValidationScore(np.array(dices), float(np.mean(recalls or 0)))
 
 
 def _cached(runner: Runner) -> Runner:

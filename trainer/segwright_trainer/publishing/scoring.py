@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -14,19 +13,24 @@ from segwright_inference.stopwatch import Stopwatch
 from segwright_shared.datasets.dataset import Case
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study
-from segwright_shared.metrics.masks import LabelScore, dice, label_scores
-from segwright_shared.models.card import CaseScores, Estimate, LabelScores, Scores
+from segwright_shared.metrics.masks import LabelScore, label_dice, label_scores, voxel_counts
 from segwright_shared.models.inference_config import InferenceConfig
+from segwright_shared.models.scores import CaseScores, Estimate, LabelScores, Scores, SplitName
 
 BOOTSTRAP_DRAWS = 2000
 
 
 @dataclass(frozen=True)
 class ScoredCase:
-    """By label name. A label that is in neither mask has no Dice, and cannot flatter the mean."""
+    """By label name. A label that is in neither mask has no score, and cannot flatter the mean.
+
+    `voxels` are each label's counts in the mask that users are shown, and in the reference.
+    """
 
     case: Case
     labels: dict[str, LabelScore]
+    voxels: dict[str, tuple[int, int]]
+    confidence: float
     seconds: float
 
     @property
@@ -36,47 +40,43 @@ class ScoredCase:
 
 def predicted(study: Study, truth: Volume, config: InferenceConfig, runner: Runner) -> Volume:
     """The served mask, erased where the truth has an ignored label."""
-    mask = segment_study(study, config, runner, Stopwatch()).mask
-    ignored = [label.value for label in config.labels if label.ignored]
-    return replace(mask, data=np.where(np.isin(truth.data, ignored), 0, mask.data))
+    return _without_ignored(segment_study(study, config, runner, Stopwatch()).mask, truth, config)
 
 
 def dice_by_label(mask: Volume, truth: Volume, config: InferenceConfig) -> dict[str, float]:
-    pairs = {
-        label.name: (mask.data == label.value, truth.data == label.value)
-        for label in config.scored_labels
-    }
-    return {name: dice(a, b) for name, (a, b) in pairs.items() if a.any() or b.any()}
+    by_value = label_dice(mask.data, truth.data)
+    return {x.name: by_value[x.value] for x in config.scored_labels if x.value in by_value}
 
 
 def score_case(
     case: Case, study: Study, truth: Volume, config: InferenceConfig, runner: Runner
 ) -> tuple[ScoredCase, Volume]:
+    """The scores, and the mask that they are of."""
     started = time.perf_counter()
-    mask = predicted(study, truth, config, runner)
+    prediction = segment_study(study, config, runner, Stopwatch())
     seconds = time.perf_counter() - started
+    mask = _without_ignored(prediction.mask, truth, config)
     by_value = label_scores(mask, truth)
-    scores = {x.name: by_value[x.value] for x in config.scored_labels if x.value in by_value}
-    return ScoredCase(case, scores, seconds), mask
+    shown, true = voxel_counts(prediction.mask.data), voxel_counts(truth.data)
+    labels = config.scored_labels
+    return ScoredCase(
+        case,
+        {x.name: by_value[x.value] for x in labels if x.value in by_value},
+        {x.name: (shown.get(x.value, 0), true.get(x.value, 0)) for x in labels},
+        prediction.confidence,
+        seconds,
+    ), mask
 
 
-def summarise(
-    cases: Sequence[ScoredCase],
-    config: InferenceConfig,
-    split: Literal["test", "validation", "training"],
-) -> Scores:
-    labels = {}
-    for name in (label.name for label in config.scored_labels):
-        present = [scored for scored in cases if name in scored.labels]
-        if overlap := _estimate(present, [scored.labels[name].dice for scored in present]):
-            distance = _estimate(present, [scored.labels[name].hd95_mm for scored in present])
-            labels[name] = LabelScores(dice=overlap, hd95_mm=distance)
-    overall = _estimate(cases, [scored.mean_dice if scored.labels else None for scored in cases])
+def summarise(cases: Sequence[ScoredCase], config: InferenceConfig, split: SplitName) -> Scores:
+    names = [label.name for label in config.scored_labels]
+    by_label = {name: _label_scores(cases, name) for name in names}
     return Scores(
         split=split,
         patients=len({scored.case.patient for scored in cases}),
-        dice=overall or Estimate(mean=0, low=0, high=1),
-        labels=labels,
+        dice=estimate([(x.case, x.mean_dice) for x in cases if x.labels]) or Estimate(mean=0),
+        labels={name: scores for name, scores in by_label.items() if scores},
+        unscored=tuple(name for name in names if not any(x.voxels[name][1] for x in cases)),
         cases=tuple(
             CaseScores(case=scored.case.id, dice=round(scored.mean_dice, 4))
             for scored in sorted(cases, key=lambda scored: scored.mean_dice)
@@ -85,15 +85,38 @@ def summarise(
     )
 
 
-def _estimate(cases: Sequence[ScoredCase], values: Sequence[float | None]) -> Estimate | None:
-    """Patients are drawn whole, since one patient's cases are not independent."""
+def estimate(values: Sequence[tuple[Case, float]]) -> Estimate | None:
+    """The bootstrap draws patients whole, since one patient's cases are not independent."""
     by_patient = defaultdict(list)
-    for scored, value in zip(cases, values, strict=True):
-        if value is not None:
-            by_patient[scored.case.patient].append(value)
+    for case, value in values:
+        by_patient[case.patient].append(value)
     if not by_patient:
         return None
     sums, counts = np.array([(sum(v), len(v)) for v in by_patient.values()]).T
+    mean = round(sums.sum() / counts.sum(), 4)
+    if len(by_patient) == 1:
+        return Estimate(mean=mean)
     draws = np.random.default_rng(0).integers(len(sums), size=(BOOTSTRAP_DRAWS, len(sums)))
     low, high = np.percentile(sums[draws].sum(1) / counts[draws].sum(1), (2.5, 97.5)).round(4)
-    return Estimate(mean=round(sums.sum() / counts.sum(), 4), low=low, high=high)
+    return Estimate(mean=mean, low=low, high=high)
+
+
+def _label_scores(cases: Sequence[ScoredCase], name: str) -> LabelScores | None:
+    scores = [(scored.case, scored.labels[name]) for scored in cases if name in scored.labels]
+    if (dice := estimate([(case, score.dice) for case, score in scores])) is None:
+        return None
+    voxels = [(scored.case, *scored.voxels[name]) for scored in cases]
+    shown_total, true_total = np.sum([counts for _, *counts in voxels], axis=0)
+    errors = [(case, 100 * abs(shown - true) / true) for case, shown, true in voxels if true]
+    return LabelScores(
+        dice=dice,
+        hd95_mm=estimate([(case, score.hd95_mm) for case, score in scores]),
+        volume_error_percent=estimate(errors),
+        volume_ratio=round(shown_total / true_total, 3) if true_total else None,
+    )
+
+
+def _without_ignored(mask: Volume, truth: Volume, config: InferenceConfig) -> Volume:
+    if ignored := [label.value for label in config.labels if label.ignored]:
+        return replace(mask, data=np.where(np.isin(truth.data, ignored), 0, mask.data))
+    return mask

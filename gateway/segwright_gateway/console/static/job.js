@@ -43,7 +43,7 @@ async function showResult(root, job, card, signal) {
   const structures = legend(labels, result, (shown) => viewer?.showLabels(shown));
   const curve =
     structures.isCine && volumeCurve(labels, result, (phase) => viewer?.showPhase(phase));
-  const side = el("div.stack", measurementPanels(result), structures.element, curve && curve.element);
+  const side = el("div.stack", qualityPanel(result.quality), measurementPanels(result), structures.element, curve && curve.element);
   fill(
     root,
     result.warnings.map((warning) =>
@@ -69,6 +69,16 @@ async function showResult(root, job, card, signal) {
       preview,
     );
   }
+}
+
+function qualityPanel({ expected_dice: expected, review }) {
+  return panel(
+    null,
+    facts([
+      ["Expected Dice", expected === null ? "Not known" : number(expected, 2)],
+      ["Review", review ? "Needed: see the warnings above" : "Nothing calls for one"],
+    ]),
+  );
 }
 
 /** Each structure's colour, a switch for it, and its volume in the phase on show. */

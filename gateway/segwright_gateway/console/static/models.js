@@ -7,11 +7,6 @@ import { channelsOf, labelsOf, swatch } from "./labels.js";
 import { TABLES } from "./tables.js";
 
 const WORST_LISTED = 4;
-const SPLITS = {
-  test: "who had no part in training or in any choice",
-  validation: "who also guided the search, so the scores may be a little high",
-  training: "whom it had already learnt from, so the scores are too high",
-};
 
 export async function modelsPage(root, { parts: [askedName, askedVersion], user }) {
   const cards = await api("models");
@@ -60,13 +55,14 @@ export async function modelsPage(root, { parts: [askedName, askedVersion], user 
   const details = el(
     "div.stack",
     heading(`${name}, version ${card.version}`, `Published ${moment(card.created)}`, use),
+    card.warnings.map((text) => notice("warning", "Read this first", el("p", text))),
     card.notes.map((note) => notice("note", "Note", el("p", note))),
     scores(card),
     card.scores.cases.length > 0 &&
       panel(
         "Worst cases",
         pictures[card.version] > 0 &&
-          el("p.muted", "The model's outline, on the slice where it errs most."),
+          el("p.muted", "Each on the slice where the model errs most."),
         cases,
       ),
     provenance(card),
@@ -88,19 +84,24 @@ function promotion({ name, version }, current) {
 }
 
 function scores(card) {
-  const { dice, labels, patients, split, seconds_per_case: seconds } = card.scores;
+  const { dice, labels, parent, seconds_per_case: seconds } = card.scores;
   const estimate = (value, digits) =>
     value
       ? [
           number(value.mean, digits),
-          el("span.muted", ` (${number(value.low, digits)} to ${number(value.high, digits)})`),
+          value.low !== null &&
+            el("span.muted", ` (${number(value.low, digits)} to ${number(value.high, digits)})`),
         ]
       : MISSING;
-  const row = (label) => [
-    el("span.key", swatch(label), words(label.name)),
-    estimate(labels[label.name]?.dice, 3),
-    estimate(labels[label.name]?.hd95_mm, 1),
+  const row = ({ name, ...label }) => [
+    el("span.key", swatch(label), words(name)),
+    labels[name] ? estimate(labels[name].dice, 3) : "Not scored",
+    estimate(labels[name]?.hd95_mm, 1),
+    estimate(labels[name]?.volume_error_percent, 1),
+    number(labels[name]?.volume_ratio, 2),
+    ...(parent ? [number(parent.labels[name], 3)] : []),
   ];
+  const headers = ["Structure", "Dice", "HD95 in mm", "Volume error in %", "Volume / expert's"];
   return panel(
     null,
     tiles([
@@ -109,11 +110,9 @@ function scores(card) {
       ["Size", size(card.size_bytes)],
       ["Parameters", card.parameters.toLocaleString("en")],
     ]),
-    table(
-      ["Structure", "Dice (95 % interval)", "HD95 in mm (95 % interval)"],
-      labelsOf(card).map(row),
-    ),
-    el("p.muted", `Scored on ${counted(patients, "patient")} ${SPLITS[split]}.`),
+    table(parent ? [...headers, `Dice of ${parent.model}`] : headers, labelsOf(card).map(row)),
+    el("p.muted", "Ranges are 95 % intervals."),
+    facts(Object.entries(card.facts)),
   );
 }
 

@@ -53,6 +53,7 @@ function overview(search, showModel) {
   const spent = el("progress", { value: 1 - search.seconds_left / search.budget_s });
   return [
     search.error && notice("error", "The search failed", el("p", search.error)),
+    search.warnings.map((text) => notice("warning", "Read this first", el("p", text))),
     panel(
       null,
       tiles([

@@ -76,7 +76,7 @@ class DicomContext:
     @property
     def comments(self) -> str:
         warnings = [f"Warning: {warning.message}" for warning in self.result.warnings]
-        return " ".join([self.result.intended_use, *warnings])[:2500]
+        return " ".join([self.result.intended_use, self.result.quality.text, *warnings])[:2500]
 
 
 def item(**attributes: Any) -> Dataset:

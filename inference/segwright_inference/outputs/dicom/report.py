@@ -110,7 +110,8 @@ def _algorithm(card: ModelCard) -> sr.AlgorithmIdentification:
 
 
 def _remarks(result: Result) -> sr.ContainerContentItem:
-    texts = [result.intended_use, *(f"Warning: {warning.message}" for warning in result.warnings)]
+    texts = [result.intended_use, result.quality.text]
+    texts += [f"Warning: {warning.message}" for warning in result.warnings]
     texts += result.remarks
     remarks = sr.ContainerContentItem(codes.EVALUATIONS, relationship_type="CONTAINS")
     remarks.ContentSequence = sr.ContentSequence(

@@ -17,6 +17,7 @@ COLOURS = (  # Okabe and Ito's, which colour-blind readers can tell apart.
     (0, 114, 178),
     (213, 60, 30),
 )
+FILL_OPACITY = 170
 # By the patient axis across the slices: what points down and to the right, in RAS.
 VIEWS = np.array([[(0, 0, -1), (0, -1, 0)], [(0, 0, -1), (-1, 0, 0)], [(0, -1, 0), (-1, 0, 0)]])
 
@@ -58,6 +59,13 @@ def draw_slice(
         if (inside := marked == label.value).any():
             picture.paste(colour(place), mask=_outline(inside, picture.size))
     return picture
+
+
+def fill_slice(picture: Image.Image, marks: Volume, index: int, fill: tuple[int, int, int]) -> None:
+    """Tint a picture from `draw_slice` wherever `marks` is true."""
+    plane, _ = _upright(np.moveaxis(marks.data, marks.slice_axis, 0)[index], marks)
+    opacity = Image.fromarray(plane * np.uint8(FILL_OPACITY))
+    picture.paste(fill, mask=opacity.resize(picture.size, Image.Resampling.NEAREST))
 
 
 def _upright(plane: np.ndarray, image: Volume) -> tuple[np.ndarray, np.ndarray]:

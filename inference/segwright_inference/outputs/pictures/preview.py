@@ -52,9 +52,10 @@ def text_block(lines: list[Line], width_px: int) -> Image.Image:
 
 
 def heading(result: Result) -> list[Line]:
-    """What every picture says: the model, its intended use and the warnings."""
+    """What every picture says: the model, its intended use, the quality and the warnings."""
     warnings = [(f"Warning: {warning.message}", AMBER) for warning in result.warnings]
-    return [(f"Segwright {result.model}. {result.intended_use}", WHITE), *warnings]
+    quality = (result.quality.text, AMBER if result.quality.review else WHITE)
+    return [(f"Segwright {result.model}. {result.intended_use}", WHITE), quality, *warnings]
 
 
 def _lines(segmentation: Segmentation, result: Result) -> list[Line]:
