@@ -12,6 +12,7 @@ ALL = (
     "evaluate",
     "mdgru",
     "triton_transport",
+    "jobs",
     "workers",
     "search",
 )

@@ -97,6 +97,42 @@ def test_the_same_id_makes_one_job(app, workspace):
     assert stat.S_IMODE(workspace.jobs.stat().st_mode) == 0o700
 
 
+def test_a_page_holds_the_callers_newest_jobs_whoever_stored_them(sign_in, client, workspace):
+    (files := workspace.root / "files").mkdir()
+    ours, jobs = sign_in("ours", "segment"), JobStore(workspace)
+
+    def create(id, owner):
+        jobs.create(files, SegmentationRequest(model="bright"), owner, id=id)
+        jobs.cancel(id)
+
+    def page(caller):
+        return "".join(job["id"] for job in caller.get("/v1/jobs?limit=2").json)
+
+    assert page(client) == ""
+    for id, owner in zip("acbed", ["ours", "ours", "ours", "theirs", "theirs"], strict=True):
+        create(id, owner)
+    assert (page(client), page(ours)) == ("de", "bc")
+    jobs.delete("a")
+    create("a", "theirs")
+    (workspace.jobs / "b" / "job.json").write_text("damaged")
+    assert (page(client), page(ours)) == ("ad", "c")
+    assert not jobs.unfinished()
+    jobs.retry("c")
+    assert [work.folder.name for work in jobs.unfinished()] == ["c"]
+
+
+def test_a_job_expires_while_nothing_else_changes(app, client, post, workspace, monkeypatch):
+    run(job := post())
+    monitor = JobMonitor(workspace, app.extensions["metrics"])
+    monitor.tick(), monitor.tick()
+    assert client.get(job).status_code == 200
+    monkeypatch.setattr("segwright_gateway.jobs.monitor.RESCAN_S", 100 * 3600)
+    later = time.time() + 73 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    monitor.tick()
+    assert client.get(job).status_code == 404
+
+
 def test_ended_jobs_and_leftovers_are_deleted_in_time(app, client, post, workspace):
     old, recent, waiting = post(), post(), post()
     run(old), run(recent)

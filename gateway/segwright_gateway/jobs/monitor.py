@@ -1,16 +1,19 @@
 """One gateway's background loop: requeue lost jobs, count ended ones, and delete old files."""
 
+import math
 import shutil
 import time
+from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
+from segwright_gateway.jobs.index import Entry
 from segwright_gateway.jobs.store import TASK, JobStore
 from segwright_gateway.metrics import Metrics
 from segwright_shared.errors import SegwrightError
 from segwright_shared.queue.broker import broker
 from segwright_shared.queue.work import Work
 from segwright_shared.settings import Settings
+from segwright_shared.workspace.changes import RESCAN_S
 from segwright_shared.workspace.paths import JOB, Workspace
 
 TICK_S = 1.0
@@ -23,7 +26,9 @@ class JobMonitor:
         self.jobs = JobStore(workspace)
         self.keep_s = Settings().keep_jobs_hours * 3600
         self.started = time.time()
-        self.counted: dict[Path, float] = {}
+        self.broker = broker(workspace)
+        self.entries: Mapping[str, Entry] = {}
+        self.rescanned = self.next_look = 0.0
 
     def run(self) -> None:
         while True:
@@ -31,25 +36,33 @@ class JobMonitor:
             time.sleep(TICK_S)
 
     def tick(self) -> None:
-        counted, waiting = {}, []
-        for work in map(Work, self.jobs.folders()):
+        now = time.time()
+        if is_due := abs(now - self.rescanned) > RESCAN_S:
+            self.rescanned = now
+            self._sweep()
+        self.broker.announce_workspace()
+        entries = self.jobs.index.entries(rescan=is_due)
+        if entries is self.entries and now < self.next_look:
+            return
+        for id, entry in reversed(list(entries.items())):
             with suppress(SegwrightError, FileNotFoundError):  # Damaged, or just deleted.
-                if not (work.folder / JOB).exists():  # Its worker wrote on after a delete.
-                    self.jobs.delete(work.folder.name)
-                elif (ended := work.ended_at) is None:
-                    waiting.append(((work.folder / JOB).stat().st_mtime, work))
-                elif time.time() - ended > self.keep_s:
-                    self.jobs.delete(work.folder.name)
-                else:
-                    counted[work.folder] = ended
-                    if ended > self.started and self.counted.get(work.folder) != ended:
-                        self.metrics.count_job(self.jobs.get(work.folder.name))
-        self.counted = counted
-        for _, work in sorted(waiting, key=lambda pair: pair[0]):
-            with suppress(SegwrightError):
-                work.ensure_queued(TASK)
-        broker(self.workspace).announce_workspace()
-        self._sweep()
+                self._tend(id, entry, now)
+        ends = (
+            now if each.ended is None else each.ended + self.keep_s for each in entries.values()
+        )
+        self.entries, self.next_look = entries, min(ends, default=math.inf)
+
+    def _tend(self, id: str, entry: Entry, now: float) -> None:
+        if entry.written is None:  # Its worker wrote on after a delete.
+            if not (self.jobs.root / id / JOB).exists():
+                self.jobs.delete(id)
+        elif entry.ended is None:
+            Work(self.jobs.root / id).ensure_queued(TASK)
+        elif now - entry.ended > self.keep_s:
+            if Work(self.jobs.root / id).ended_at == entry.ended:  # Not retried meanwhile.
+                self.jobs.delete(id)
+        elif entry.ended > self.started and self.entries.get(id) != entry:
+            self.metrics.count_job(self.jobs.get(id))
 
     def _sweep(self) -> None:
         """Remove the uploads and drafts that killed processes left."""

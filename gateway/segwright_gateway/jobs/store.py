@@ -7,15 +7,16 @@ import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
+from segwright_gateway.jobs.index import CHANGES, JobRecord, Origin, job_index
 from segwright_gateway.jobs.request import SegmentationRequest
 from segwright_inference.result import Result
 from segwright_shared.atomic import staged
 from segwright_shared.errors import InputError, NotFoundError, SegwrightError
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.queue.work import State, Work
-from segwright_shared.records import FrozenRecord, StoredRecord
+from segwright_shared.records import FrozenRecord
+from segwright_shared.workspace.changes import mark_change
 from segwright_shared.workspace.paths import (
     JOB,
     JOB_INPUT,
@@ -27,17 +28,6 @@ from segwright_shared.workspace.paths import (
 )
 
 TASK = "jobs.segment"
-
-Origin = Literal["http", "pacs"]
-
-
-class JobRecord(StoredRecord):
-    """`owner` is the name of the token, or of the DICOM caller, that sent it."""
-
-    request: SegmentationRequest
-    owner: str
-    origin: Origin
-    created: datetime
 
 
 class Job(FrozenRecord):
@@ -60,6 +50,7 @@ class JobStore:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.root = workspace.jobs
+        self.index = job_index(workspace)
 
     def create(
         self,
@@ -94,10 +85,11 @@ class JobStore:
         return self.root / id
 
     def folders(self) -> list[Path]:
-        return list(self.root.glob("[!.]*"))
+        return [self.root / id for id in self.index.entries()]
 
     def unfinished(self) -> list[Work]:
-        return [work for work in map(Work, self.folders()) if not work.has_ended]
+        entries = self.index.entries().items()
+        return [Work(self.root / id) for id, entry in entries if entry.ended is None]
 
     def record(self, id: str) -> JobRecord:
         try:
@@ -123,13 +115,17 @@ class JobStore:
             result=result,
         )
 
-    def all(self) -> list[Job]:
+    def all(self, owner: str | None = None, limit: int | None = None) -> list[Job]:
         """Newest first. A job that is being deleted, or is damaged, hides no other."""
-        jobs = []
-        for folder in self.folders():
-            with suppress(SegwrightError):
-                jobs.append(self.get(folder.name))
-        return sorted(jobs, key=lambda job: job.created, reverse=True)
+        jobs: list[Job] = []
+        for id, entry in self.index.entries().items():
+            if owner in (None, entry.owner):
+                with suppress(SegwrightError):
+                    job = self.get(id)
+                    jobs += [job] if owner in (None, job.owner) else []
+                if len(jobs) == limit:
+                    break
+        return jobs
 
     def file(self, id: str, name: str) -> Path:
         job = self.get(id)
@@ -146,13 +142,14 @@ class JobStore:
         if work.state not in ("failed", "cancelled"):
             raise InputError(f"The job is {work.state}. Only a failed or cancelled one is retried.")
         work.reopen()
+        mark_change(self.workspace, CHANGES)
         work.ensure_queued(TASK)
 
     def delete(self, id: str) -> None:
         """The folder is renamed first, so it is gone at once. `JobMonitor` removes any remains."""
-        shutil.rmtree(
-            self.folder(id).rename(self.root / f".{uuid.uuid4().hex}"), ignore_errors=True
-        )
+        remains = self.folder(id).rename(self.root / f".{uuid.uuid4().hex}")
+        mark_change(self.workspace, CHANGES)  # A PACS study that is sent again has the same id.
+        shutil.rmtree(remains, ignore_errors=True)
 
     def run(self, id: str) -> Result:
         """Segment the job's study, unless an attempt that was then killed has already done so."""

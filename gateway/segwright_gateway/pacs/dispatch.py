@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from segwright_gateway import audit
+from segwright_gateway.jobs.index import JobRecord
 from segwright_gateway.jobs.request import SegmentationRequest
-from segwright_gateway.jobs.store import JobRecord, JobStore
+from segwright_gateway.jobs.store import JobStore
 from segwright_gateway.pacs.inbox import Inbox, digest
 from segwright_gateway.pacs.outbox import Outbox
 from segwright_gateway.pacs.settings import PacsSettings, Rule

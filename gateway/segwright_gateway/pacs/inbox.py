@@ -18,9 +18,11 @@ from segwright_shared.io.dicom.catalogue import NOT_IMAGES, lacks_its_pixels
 from segwright_shared.io.dicom.header import Attributes, read_header
 from segwright_shared.io.members import HEAD_BYTES, Member
 from segwright_shared.records import StoredRecord
+from segwright_shared.workspace.changes import mark_change
 from segwright_shared.workspace.locks import lock
 from segwright_shared.workspace.paths import PACS_IMAGES, PACS_PENDING, PACS_TAKEN, Workspace
 
+CHANGES = "pacs-inbox"
 UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
@@ -90,6 +92,7 @@ class Inbox:
             received.path.replace(study / PACS_IMAGES / digest(received.uid))
             sync(study / PACS_IMAGES)
             Arrival(sender=sender).write(study / PACS_PENDING)
+        mark_change(self.workspace, CHANGES)
 
     def quiet(self, quiet_s: float) -> list[Path]:
         """The studies with new images, but none for `quiet_s`; oldest first."""

@@ -1,5 +1,6 @@
 """The PACS connection's loops. Each reads pacs.yaml afresh, so an edit needs no restart."""
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -7,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from segwright_gateway.background import keep_running
 from segwright_gateway.pacs.dispatch import dispatch_quiet_studies
-from segwright_gateway.pacs.inbox import Inbox
+from segwright_gateway.pacs.inbox import CHANGES, Inbox
 from segwright_gateway.pacs.outbox import Outbox
 from segwright_gateway.pacs.settings import Listener, PacsSettings
 from segwright_shared.settings import Settings
+from segwright_shared.workspace.changes import RESCAN_S, last_change
 from segwright_shared.workspace.paths import Workspace
 
 if TYPE_CHECKING:
@@ -24,6 +26,8 @@ class Connection:
         self.workspace = workspace
         self.started = time.monotonic()
         self.keep_s = Settings().keep_jobs_hours * 3600
+        self.expired = -math.inf
+        self.settled_change: int | None = None
         self.listener: Listener | None = None
         self.entity: AE | None = None
 
@@ -42,10 +46,16 @@ class Connection:
             )
 
     def dispatch(self, settings: PacsSettings) -> None:
+        """The inbox is searched only while it has new images: it keeps every recent study."""
+        inbox, now = Inbox(self.workspace), time.monotonic()
+        if now - self.expired > min(RESCAN_S, self.keep_s):
+            self.expired, self.settled_change = now, None
+            inbox.expire(self.keep_s)
+        change = last_change(self.workspace, CHANGES)
         # A study is not quiet just because we were down: its sender gets time to carry on.
-        if time.monotonic() - self.started >= settings.quiet_s:
+        if change != self.settled_change and now - self.started >= settings.quiet_s:
             dispatch_quiet_studies(self.workspace, settings)
-        Inbox(self.workspace).expire(self.keep_s)
+            self.settled_change = None if inbox.quiet(-math.inf) else change
 
     def repeat(self, step: Callable[[PacsSettings], None]) -> None:
         while True:

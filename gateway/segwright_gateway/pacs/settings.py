@@ -1,6 +1,7 @@
 """`pacs.yaml` in the workspace: who may send, which model runs, and where results go."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
@@ -116,7 +117,7 @@ class PacsSettings(FrozenRecord):
     def read(cls, path: Path) -> Self:
         """Errors do not quote the file, which may hold a password."""
         try:
-            return cls.model_validate(yaml.load(path.read_bytes(), _Loader) or {})
+            return cls.model_validate(_parsed(path.read_bytes()))
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise InputError(f"{path.name}, line {line}: {error.problem}.") from None
@@ -130,6 +131,12 @@ class PacsSettings(FrozenRecord):
     @property
     def ae_title(self) -> str:
         return self.listener.ae_title if self.listener else "SEGWRIGHT"
+
+
+@lru_cache(maxsize=1)
+def _parsed(content: bytes) -> object:
+    """The gateway reads the file several times a second."""
+    return yaml.load(content, _Loader) or {}
 
 
 class _Loader(yaml.BaseLoader):

@@ -65,8 +65,7 @@ def create(model: str, options: dict[str, Any]) -> ResponseReturnValue:
 @blueprint.input(Page, location="query", arg_name="page")
 def index(page: dict[str, int]) -> ResponseReturnValue:
     """List jobs, newest first"""
-    jobs = [job for job in _jobs().all() if _is_visible(job)]
-    return [job.model_dump(mode="json") for job in jobs[: page["limit"]]]
+    return [job.model_dump(mode="json") for job in _jobs().all(_only_owner(), page["limit"])]
 
 
 @blueprint.get("/jobs/<id>")
@@ -142,13 +141,14 @@ def _jobs() -> JobStore:
     return JobStore(current_workspace())
 
 
-def _is_visible(job: Job) -> bool:
-    return caller().scope == "manage" or caller().name == job.owner
+def _only_owner() -> str | None:
+    """Whose jobs the caller may see, unless it may see everyone's."""
+    return None if caller().scope == "manage" else caller().name
 
 
 def _find(id: str) -> Job:
     job = _jobs().get(id)
-    if not _is_visible(job):
+    if _only_owner() not in (None, job.owner):
         raise no_such_job()
     return job
 
