@@ -4,8 +4,6 @@ Each axis of each layer is one Scan that steps both directions together. Its con
 inside the loop, so only volumes of states, never of gates, are held in memory.
 """
 
-import itertools
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,53 +11,21 @@ import onnx
 from onnx import helper, numpy_helper
 from torch import Tensor
 
-from segwright_shared.models.files import INPUT, OUTPUT
+from segwright_inference.graphs.builder import Graph
+from segwright_shared.models.files import INPUT
 from segwright_trainer.networks.mdgru.sweep import AXES, DIRECTIONS
-from segwright_trainer.networks.network import OPSET
 
 if TYPE_CHECKING:
     from segwright_trainer.networks.mdgru.network import MdGruNetwork
 
-IR_VERSION = 10
 # Channels are padded with zeros to a multiple of this, which cuDNN's fp16 kernels need, and which
 # lets ONNX Runtime use its blocked layout on a CPU.
 BLOCK = 8
 
 
-class Graph:
-    """Nodes and constants, under names that are unique across the graphs that share `names`."""
-
-    def __init__(self, names: Iterator[str], dtype: type[np.floating]) -> None:
-        self.names, self.dtype = names, dtype
-        self.type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
-
-    def many(self, count: int, operator: str, *inputs: str, **attributes: Any) -> list[str]:
-        outputs = [next(self.names) for _ in range(count)]
-        self.nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
-        return outputs
-
-    def __call__(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        return self.many(1, operator, *inputs, **attributes)[0]
-
-    def constant(self, array: np.ndarray) -> str:
-        self.constants.append(numpy_helper.from_array(array, next(self.names)))
-        return self.constants[-1].name
-
-    def integers(self, *values: int) -> str:
-        return self.constant(np.array(values, np.int64))
-
-    def weights(self, array: np.ndarray) -> str:
-        return self.constant(array.astype(self.dtype))
-
-    def split(self, x: str, axis: int, *sizes: int) -> list[str]:
-        return self.many(len(sizes), "Split", x, self.integers(*sizes), axis=axis)
-
-
 def mdgru_graph(network: "MdGruNetwork", half: bool = False) -> onnx.ModelProto:
     """Float32 (channels, z, y, x) to float32 logits; with `half`, fp16 in between, for a GPU."""
-    graph = Graph((f"v{n}" for n in itertools.count()), np.float16 if half else np.float32)
+    graph = Graph(dtype=np.float16 if half else np.float32)
     layers: list[Any] = list(network.layers)
     channels, classes = layers[0].input_weight.shape[4], network.head.out_features
     size = graph("Shape", INPUT, start=1)
@@ -72,16 +38,7 @@ def mdgru_graph(network: "MdGruNetwork", half: bool = False) -> onnx.ModelProto:
         is_head = linear is network.head
         x = _linear(graph, total, size, linear, padded=() if is_head else (0,))
         x = x if is_head else graph("Tanh", x)
-    graph.nodes.append(helper.make_node("Cast", [x], [OUTPUT], to=onnx.TensorProto.FLOAT))
-    image, logits = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [count, "z", "y", "x"])
-        for name, count in ((INPUT, channels), (OUTPUT, classes))
-    )
-    return helper.make_model(
-        helper.make_graph(graph.nodes, "mdgru", [image], [logits], graph.constants),
-        ir_version=IR_VERSION,
-        opset_imports=[helper.make_opsetid("", OPSET)],
-    )
+    return graph.model(x, channels, classes)
 
 
 def _padded(parameter: Tensor, *axes: int) -> np.ndarray:
