@@ -1,14 +1,18 @@
 """From a study to its mask."""
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from segwright_inference.outputs.formats import FORMATS, check_formats
-from segwright_inference.postprocessing.decision import decide, soft_counts, softmax
-from segwright_inference.prediction.box import find_box, touches_edge
+from segwright_inference.postprocessing.decision import Decision
+from segwright_inference.postprocessing.probabilities import ProbabilityMaps
+from segwright_inference.prediction.box import boxes_to_try, touches_edge
+from segwright_inference.prediction.image import NetworkImage
 from segwright_inference.prediction.predictor import Predictor
 from segwright_inference.runtimes.loading import load_runner
 from segwright_inference.runtimes.onnx_runtime import Runner
@@ -18,27 +22,25 @@ from segwright_shared.geometry.bounds import Box
 from segwright_shared.geometry.resampling import whole
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.inputs import Input, read_study
-from segwright_shared.io.study import Study
+from segwright_shared.io.study import ResultWarning, Study
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.registry import PublishedModel
 
-
-class PhaseResult(NamedTuple):
-    """One phase's result within `box` of the scan's own grid, in (z, y, x) order."""
-
-    box: Box
-    mask: np.ndarray
-    probabilities: np.ndarray | None
-    soft_counts: np.ndarray
+SMALLER_PATCHES = ResultWarning(
+    code="smaller_patches",
+    message="Memory ran out, so the network saw smaller patches than usual. The mask may differ "
+    "from that of another run. Free some memory to get the usual one.",
+)
 
 
 class Prediction(NamedTuple):
-    """`mask` and `probabilities` are as in `Segmentation`."""
+    """The fields are as in `Segmentation`."""
 
     mask: Volume
-    probabilities: np.ndarray | None
+    probabilities: ProbabilityMaps | None
     confidence: float
     """The mean Dice that the network's own probabilities expect, over the labels that it found."""
+    warnings: list[ResultWarning]
 
 
 def segment_files(
@@ -59,8 +61,8 @@ def segment_files(
     with watch("load"):
         runner = load_runner(model)
     probabilities = any(FORMATS[name].needs_probabilities for name in formats)
-    mask, maps, confidence = segment_study(study, config, runner, watch, probabilities)
-    return Segmentation(model.card, study, mask, maps, confidence, seconds=watch.seconds)
+    found = segment_study(study, config, runner, watch, probabilities)
+    return Segmentation(model.card, study, **found._asdict(), seconds=watch.seconds)
 
 
 def segment_study(
@@ -70,46 +72,56 @@ def segment_study(
     watch: Stopwatch,
     probabilities: bool = False,
 ) -> Prediction:
-    """The mask on the first channel's grid and, if asked for, the probability of each class."""
-    predictor = Predictor(study.channels[0], config, runner, watch)
-    grid = predictor.grid
-    phases = list(zip(*(channel.phases for channel in study.channels), strict=True))
+    """The mask on the first channel's grid and, if asked for, the probability of each label."""
+    planned = Predictor.of(study.channels[0], config, runner, watch)
+    predictor: Predictor | None = planned
+    while predictor:
+        with suppress(MemoryError):
+            found = _in_smallest_box(study, predictor, probabilities)
+            return found if predictor.sees_as(planned) else found._replace(warnings=[SMALLER_PATCHES])
+        predictor = predictor.halved()
+    raise MemoryError
 
-    def segment(images: Sequence[np.ndarray], box: Box) -> PhaseResult:
-        logits = predictor.logits(images, box)
+
+def _in_smallest_box(study: Study, predictor: Predictor, probabilities: bool) -> Prediction:
+    """One box serves all phases. The next is tried if a label touches its edge or is missing."""
+    first, config, grid = study.channels[0], predictor.config, predictor.grid
+    with predictor.watch("preprocess"):
+        phases = zip(*(channel.phases for channel in study.channels), strict=True)
+        images = [NetworkImage(phase, grid, config.preprocessing) for phase in phases]
+    for box, needs_every_label in boxes_to_try(predictor, images[0], first.is_cine):
+        maps = ProbabilityMaps(first, config, grid) if probabilities else None
+        masks, counts = zip(*_each_phase(predictor, images, box, maps), strict=True)
+        overlap, total = np.sum(counts, axis=0)
+        is_cut = any(touches_edge(mask, box, grid) for mask in masks)
+        if not is_cut and (overlap.all() or not needs_every_label):
+            break
+    with predictor.watch("refine"):
+        mask = replace(first, data=np.zeros(first.data.shape, np.uint8, order="F"))
+        for phase, labels in zip(mask.phases, masks, strict=True):
+            grid.orientation.to_network(phase)[grid.native_box(box)] = labels
+    confidence = np.mean(overlap[found] / total[found]) if (found := overlap > 0).any() else 0
+    return Prediction(mask, maps, float(confidence), warnings=[])
+
+
+def _each_phase(
+    predictor: Predictor, images: Sequence[NetworkImage], box: Box, maps: ProbabilityMaps | None
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The mask within `box`, on the scan's grid in (z, y, x) order, and its soft counts."""
+    watch = predictor.watch
+
+    def segment(phase: int) -> tuple[np.ndarray, np.ndarray]:
+        decision = Decision(predictor.config, predictor.grid, box)
+        for block in predictor.blocks(images[phase], box):
+            with watch("refine"):
+                decision.add(*block)
+                if maps:
+                    maps.add(phase, *block)
         with watch("refine"):
-            logits, box = (logits, box) if probabilities else predictor.trimmed(logits, box)
-            counts = soft_counts(logits)
-            logits = grid.to_native(logits, box)
-            mask = decide(logits, config)
-            return PhaseResult(
-                grid.native_box(box), mask, softmax(logits) if probabilities else None, counts
-            )
+            return decision.mask(), decision.soft_counts
 
-    box = find_box(predictor, phases)
-    results = [segment(images, box) for images in phases]
-    if any(touches_edge(result.mask, result.box, box, grid) for result in results):
-        results = [segment(images, whole(grid.shape)) for images in phases]
-    with watch("refine"):
-        overlap, total = np.sum([result.soft_counts for result in results], axis=0)
-        confidence = np.mean(overlap[found] / total[found]) if (found := overlap > 0).any() else 0
-        return Prediction(
-            *_on_callers_grid(results, study.channels[0], predictor), float(confidence)
-        )
-
-
-def _on_callers_grid(
-    results: list[PhaseResult], image: Volume, predictor: Predictor
-) -> tuple[Volume, np.ndarray | None]:
-    to_network = predictor.grid.orientation.to_network
-    mask = replace(image, data=np.zeros(image.data.shape, np.uint8, order="F"))
-    for phase, result in zip(mask.phases, results, strict=True):
-        to_network(phase)[result.box] = result.mask
-    if results[0].probabilities is None:
-        return mask, None
-    classes = len(results[0].probabilities)
-    maps = np.zeros((*image.shape, len(results), classes), np.float32, order="F")
-    maps[..., 0] = 1
-    for phase, result in zip(np.moveaxis(maps, (3, 4), (0, 1)), results, strict=True):
-        to_network(phase)[:, *result.box] = result.probabilities
-    return mask, maps if image.is_cine else maps[:, :, :, 0]
+    threads = min(predictor.phases_at_once, len(images))
+    if threads == 1:
+        return list(map(segment, range(len(images))))
+    with watch.shared_by(threads), ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(segment, range(len(images))))

@@ -1,10 +1,9 @@
 """What a model made of a study."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
-
-import numpy as np
 
 from segwright_shared.geometry.grids import onto_grid
 from segwright_shared.geometry.volume import Volume
@@ -16,7 +15,7 @@ from segwright_shared.models.card import ModelCard
 class Segmentation:
     """`mask` is uint8 in the user's label values, with the shape of the study's first channel.
 
-    `probabilities` adds a last axis: the background, then the card's scored labels.
+    `probabilities` takes a label's value to its float32 map, which is made when it is asked for.
     `confidence` is the Dice that they expect. `warnings` are the pipeline's; the study holds those
     from reading.
     """
@@ -24,7 +23,7 @@ class Segmentation:
     card: ModelCard
     study: Study
     mask: Volume
-    probabilities: np.ndarray | None = None
+    probabilities: Callable[[int], Volume] | None = None
     confidence: float | None = None
     warnings: list[ResultWarning] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
@@ -35,12 +34,9 @@ class Segmentation:
         if (tilted := self.study.tilted) is None:
             return self
         maps = self.probabilities
-        if maps is not None:
-            flat = replace(self.mask, data=maps.reshape(*self.mask.shape, -1))
-            maps = onto_grid(flat, tilted, nearest=True).data.reshape(*tilted.data.shape, -1)
         return replace(
             self,
             study=replace(self.study, channels=[tilted], tilted=None),
             mask=onto_grid(self.mask, tilted, nearest=True),
-            probabilities=maps,
+            probabilities=maps and (lambda value: onto_grid(maps(value), tilted, nearest=True)),
         )

@@ -35,12 +35,15 @@ def int8_graph(layers: list[Layer], peaks: Mapping[str, np.ndarray]) -> onnx.Mod
     tensors = {(INPUT, 0): image}
     to_real = {name: np.diag(scale) for name, scale in scales.items()} | {INPUT: from_image}
     for layer in hidden:
-        for name, width, step in layer.sources:
-            if step == 1 and (name, step) not in tensors:
-                tensors[name, step] = _pooled(graph, tensors[name, 0], dimensions)
-            if step == -1 and (name, step) not in tensors:
-                tensors[name, step] = _upsampled(graph, tensors[name, 0], width, dimensions)
-        x = graph.concat([tensors[name, step] for name, _, step in layer.sources], -1)
+        for name, width, step, bilinear in layer.sources:
+            if (name, step) in tensors:
+                continue
+            x = tensors[name, 0]
+            if bilinear:
+                tensors[name, step] = _bilinear(graph, x, width)
+            else:
+                tensors[name, step] = (_pooled if step == 1 else _doubled)(graph, x, dimensions)
+        x = graph.concat([tensors[source.name, source.step] for source in layer.sources], -1)
         scale = scales[layer.name]
         weights = _folded(layer, to_real) / _per_filter(scale, layer.weights)
         voxels = _voxels_at_once(len(weights), row_multiple=2 ** (depth - layer.level))
@@ -144,12 +147,16 @@ def _pooled(graph: Graph, x: str, dimensions: int) -> str:
     return _channels_first(graph, "MaxPool", x, dimensions, kernel_shape=twos, strides=twos)
 
 
-def _upsampled(graph: Graph, x: str, width: int, dimensions: int) -> str:
-    """Bilinear in 2D, and by the nearest voxel in 3D. `Resize` is slow on integers."""
+def _doubled(graph: Graph, x: str, dimensions: int) -> str:
+    """`Resize` is slow on integers."""
     shape = graph("Mul", graph("Shape", x), graph.integers(1, *[2] * dimensions, 1))
-    if dimensions == 3:
-        x = graph("Unsqueeze", x, graph.integers(2, 4, 6))
-        return graph("Reshape", graph("Expand", x, graph.integers(2, 1, 2, 1, 2, 1)), shape)
+    x = graph("Unsqueeze", x, graph.integers(*range(2, 2 * dimensions + 1, 2)))
+    return graph("Reshape", graph("Expand", x, graph.integers(*[2, 1] * dimensions)), shape)
+
+
+def _bilinear(graph: Graph, x: str, width: int) -> str:
+    """A convolution makes each voxel's four."""
+    shape = graph("Mul", graph("Shape", x), graph.integers(1, 2, 2, 1))
     kernel = np.einsum("pqyx,fc->pqfcyx", BILINEAR_SIXTEENTHS, np.eye(width))
     x = graph("Pad", x, graph.integers(0, 1, 1, 0, 0, 1, 1, 0), mode="edge")
     steps = np.full(4 * width, 1 / 16)

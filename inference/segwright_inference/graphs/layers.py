@@ -1,7 +1,7 @@
 """The layers of a dense network, read back from its exported graph."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -22,6 +22,7 @@ class Source(NamedTuple):
     name: str
     width: int
     step: int = 0
+    bilinear: bool = False
 
 
 class Layer(NamedTuple):
@@ -50,13 +51,14 @@ def read_layers(path: Path) -> list[Layer] | None:
     widths = {INPUT: constants[convolutions[0].input[1]].shape[1]}
     levels = {INPUT: 0}
 
-    def sources(name: str, step: int = 0) -> list[Source]:
+    def sources(name: str, step: int = 0, bilinear: bool = False) -> list[Source]:
         if name in widths:
-            return [Source(name, widths[name], step)]
+            return [Source(name, widths[name], step, bilinear)]
         node = made_by[name]
         parts = node.input if node.op_type == "Concat" else node.input[:1]
         step += LEVEL_STEPS.get(node.op_type, 0)
-        return [source for part in parts for source in sources(part, step)]
+        bilinear |= _attributes(node).get("mode") == b"linear"
+        return [source for part in parts for source in sources(part, step, bilinear)]
 
     layers = []
     for node in convolutions:
@@ -78,7 +80,11 @@ def shifted(outputs: int) -> np.ndarray:
     return np.array([np.eye(outputs + 2, 3, -output) for output in range(outputs)], np.float32)
 
 
+def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    return {each.name: helper.get_attribute_value(each) for each in node.attribute}
+
+
 def _is_plain(convolution: onnx.NodeProto, weights: np.ndarray, size: int) -> bool:
-    given = {each.name: helper.get_attribute_value(each) for each in convolution.attribute}
+    given = _attributes(convolution)
     steps = {given["group"], *given["strides"], *given["dilations"]}
     return steps == {1} and set(weights.shape[2:]) == {size}

@@ -23,7 +23,7 @@ def stacked_graph(layers: list[Layer]) -> onnx.ModelProto:
     graph, (*hidden, head) = Graph(), layers
     tensors = {(INPUT, 0): graph("Transpose", INPUT, perm=[1, 0, 2, 3])}
     for layer in hidden:
-        for name, _, step in layer.sources:
+        for name, _, step, _ in layer.sources:
             if step == 1 and (name, 1) not in tensors:
                 tensors[name, 1] = _pooled(graph, name)
         output = _convolved(graph, layer, tensors)

@@ -1,7 +1,6 @@
 """The mask and the probabilities as NIfTI, on the input's grid."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from segwright_inference.result import Result
@@ -15,7 +14,7 @@ def write_mask(segmentation: Segmentation, result: Result, folder: Path) -> None
 
 def write_probabilities(segmentation: Segmentation, result: Result, folder: Path) -> None:
     assert segmentation.probabilities is not None
-    for index, label in enumerate(segmentation.card.method.scored_labels, 1):
+    for label in segmentation.card.method.scored_labels:
         name = re.sub(r"[^\w-]+", "_", label.name)[:64]
-        volume = replace(segmentation.mask, data=segmentation.probabilities[..., index])
-        write_nifti(volume, folder / f"probabilities-{label.value}-{name}.nii.gz")
+        path = folder / f"probabilities-{label.value}-{name}.nii.gz"
+        write_nifti(segmentation.probabilities(label.value), path)

@@ -28,10 +28,7 @@ def refine(
     weight = settings.weight + settings.appearance_weight
     foreground = probabilities[1:].max(axis=0)
     contested = foreground >= probabilities[0] * math.exp(-LARGEST_MESSAGE * weight)
-    sigma_mm = settings.sigma_mm
-    if settings.appearance_weight:
-        sigma_mm = max(sigma_mm, settings.appearance_sigma_mm)
-    box = bounding_box(contested, np.floor(REACH_SIGMAS * sigma_mm / spacing_mm))
+    box = bounding_box(contested, np.floor(reach_mm(settings) / spacing_mm))
 
     refined = probabilities * np.float32(math.exp(-weight))
     refined[0] = np.maximum(probabilities[0], FLOOR)
@@ -46,6 +43,12 @@ def refine(
         kernels = _kernels(contested.shape, box, settings.sigma_mm / spacing_mm)
         refined[:, *box] = _mean_field(unary, kernels, settings)
     return refined
+
+
+def reach_mm(settings: Crf) -> float:
+    """How far one iteration carries a voxel's influence."""
+    appearance_mm = settings.appearance_sigma_mm if settings.appearance_weight else 0
+    return REACH_SIGMAS * max(settings.sigma_mm, appearance_mm)
 
 
 def _kernels(

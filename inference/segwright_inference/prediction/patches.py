@@ -1,74 +1,110 @@
-"""A network applied to an image of any size, in overlapping patches that are blended linearly."""
+"""A network applied to an image of any size, in overlapping patches that are blended linearly.
+
+The logits are handed on in blocks as soon as no later patch touches them, so a large image's are
+never held whole.
+"""
 
 import itertools
 import math
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from segwright_inference.prediction.tiling import Tile, plan
+from segwright_inference.prediction.tiling import Tile
 from segwright_inference.runtimes.onnx_runtime import Runner
-from segwright_inference.runtimes.resources import cpu_threads
 from segwright_shared.errors import SegwrightError
-from segwright_shared.models.architecture import Shape
-from segwright_shared.models.inference_config import Patching
+from segwright_shared.geometry.bounds import Box
+from segwright_shared.geometry.boxes import grown, intersection, relative, shape_of, slabs
+from segwright_shared.geometry.resampling import whole
 
-# Blending goes a few planes at a time, so that its temporary arrays stay in the cache.
-SLAB_VOXELS = 2**15
-
-
-def predict(runner: Runner, image: np.ndarray, patching: Patching, multiple: Shape) -> np.ndarray:
-    """Float32 logits (classes, z, y, x) for an image (..., z, y, x), which may be a strided view.
-
-    The network sees each patch as (channels, z, y, x), with sizes that `multiple` divides.
-    """
-    shape = image.shape[-3:]
-    patches = list(itertools.product(*plan(shape, patching, multiple)))
-    blended = np.empty(0, np.float32)
-    with ThreadPoolExecutor(cpu_threads()) as threads:
-        for tiles in patches:
-            logits = runner(_cut(image, tiles))[:, *(tile.in_patch for tile in tiles)]
-            if len(patches) == 1:
-                return _checked(logits)
-            if not blended.size:
-                blended = np.zeros((len(logits), *shape), np.float32)
-            _blend(blended[:, *(tile.in_image for tile in tiles)], logits, tiles, threads)
-    return blended
+Reader = Callable[[Box], np.ndarray]
+"""A box of an image, as (..., z, y, x). It may be a strided view."""
 
 
-def _cut(image: np.ndarray, tiles: Sequence[Tile]) -> np.ndarray:
-    z, y, x = tiles
-    part = image[..., z.in_image, y.in_image, x.in_image]
-    size = (z.size, y.size, x.size)
-    if part.shape[-3:] == size:
-        return np.ascontiguousarray(part, np.float32).reshape(-1, *size)
-    patch = np.zeros(image.shape[:-3] + size, np.float32)
-    patch[..., z.in_patch, y.in_patch, x.in_patch] = part
-    return patch.reshape(-1, *size)
+class Block(NamedTuple):
+    """Logits (classes, z, y, x) over `box`, which is `core` and a halo. Cores tile the image."""
+
+    logits: np.ndarray
+    box: Box
+    core: Box
 
 
-def _checked(logits: np.ndarray) -> np.ndarray:
+class Piece(NamedTuple):
+    """Part of one patch's logits."""
+
+    logits: np.ndarray
+    box: Box
+    tiles: Sequence[Tile]
+
+
+def predict_blocks(
+    runner: Runner,
+    read: Reader,
+    axes: Sequence[Sequence[Tile]],
+    block_voxels: float,
+    halo: Sequence[int] = (0, 0, 0),
+) -> Iterator[Block]:
+    """Run the patches that `plan` gave. An image of up to `block_voxels` is one block."""
+    image = whole([tiles[-1].kept.stop for tiles in axes])
+    is_small = math.prod(shape_of(image)) <= block_voxels
+    cores = [_cores(tiles, reach, is_small) for tiles, reach in zip(axes, halo, strict=True)]
+    waiting: dict[tuple[int, ...], list[Piece]] = defaultdict(list)
+    for place in itertools.product(*(range(len(tiles)) for tiles in axes)):
+        patch = _run(runner, read, [tiles[n] for tiles, n in zip(axes, place, strict=True)])
+        touched = [
+            [n for n, core in along.items() if n >= first and core.start - reach < kept.stop]
+            for along, first, reach, kept in zip(cores, place, halo, patch.box, strict=True)
+        ]
+        for last in itertools.product(*touched):
+            core = tuple(along[n] for along, n in zip(cores, last, strict=True))
+            if part := intersection(grown(core, halo, image), patch.box):
+                logits = patch.logits[:, *relative(part, patch.box)]
+                is_kept_whole = is_small or last == place
+                waiting[last].append(Piece(logits if is_kept_whole else logits.copy(), part, patch.tiles))
+        patch = logits = None  # type: ignore[assignment]  # Freed before the next patch runs.
+        if place in waiting:
+            core = tuple(along[n] for along, n in zip(cores, place, strict=True))
+            for slab in slabs(core, block_voxels, least_planes=2 * halo[0] + 1):
+                box = grown(slab, halo, image)
+                yield Block(_blended(waiting[place], box), box, slab)
+            del waiting[place]
+
+
+def _cores(tiles: Sequence[Tile], halo: int, is_small: bool) -> dict[int, slice]:
+    """The cores along an axis, each under the number of the last tile that its halo touches."""
+    stops = [0 if is_small else max(tile.kept.start - halo, 0) for tile in tiles[1:]]
+    spans = itertools.pairwise([0, *stops, tiles[-1].kept.stop])
+    return {n: slice(start, stop) for n, (start, stop) in enumerate(spans) if start < stop}
+
+
+def _run(runner: Runner, read: Reader, tiles: Sequence[Tile]) -> Piece:
+    """The network sees float32 (channels, z, y, x)."""
+    frame = tuple(slice(tile.start, tile.start + tile.size) for tile in tiles)
+    box, kept = tuple(tile.read for tile in tiles), tuple(tile.kept for tile in tiles)
+    patch = part = read(box)
+    if box != frame:
+        patch = np.zeros(part.shape[:-3] + shape_of(frame), np.float32)
+        patch[(..., *relative(box, frame))] = part
+    logits = runner(np.ascontiguousarray(patch, np.float32).reshape(-1, *shape_of(frame)))
     if not (math.isfinite(logits.min()) and math.isfinite(logits.max())):
         raise SegwrightError(
             "The network gave NaN or infinite values, so there is no result. "
             "The model is damaged, or the image is far from any that it was trained on."
         )
-    return logits.astype(np.float32, copy=False)
+    return Piece(logits.astype(np.float32, copy=False)[:, *relative(kept, frame)], kept, tiles)
 
 
-def _blend(
-    target: np.ndarray, logits: np.ndarray, tiles: Sequence[Tile], threads: ThreadPoolExecutor
-) -> None:
-    along_z, along_y, along_x = (tile.weights for tile in tiles)
-    if along_z.min() == along_y.min() == along_x.min() == 1:
-        target[...] = _checked(logits)
-        return
-    plane = np.outer(along_y, along_x)
-    step = max(SLAB_VOXELS // plane.size, 1)
-
-    def add(starts: np.ndarray) -> None:
-        for slab in (slice(start, start + step) for start in starts):
-            target[:, slab] += _checked(logits[:, slab] * (along_z[slab, None, None] * plane))
-
-    list(threads.map(add, np.array_split(np.arange(0, len(along_z), step), cpu_threads())))
+def _blended(pieces: Sequence[Piece], box: Box) -> np.ndarray:
+    parts = [(piece, part) for piece in pieces if (part := intersection(piece.box, box))]
+    if len(parts) == 1:
+        return parts[0][0].logits[:, *relative(box, parts[0][0].box)]
+    blended = np.zeros((len(pieces[0].logits), *shape_of(box)), np.float32)
+    for piece, part in parts:
+        z, y, x = (tile.weights[span] for tile, span in zip(piece.tiles, part, strict=True))
+        weights = z[:, None, None] * np.outer(y, x)
+        targets, sources = blended[:, *relative(part, box)], piece.logits[:, *relative(part, piece.box)]
+        for target, source in zip(targets, sources, strict=True):  # One class fits in the cache.
+            target += weights * source
+    return blended

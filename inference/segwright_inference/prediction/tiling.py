@@ -1,11 +1,11 @@
 """Where the patches go, and how much each counts: worked out one axis at a time."""
 
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from segwright_inference.runtimes.resources import memory_bytes
 from segwright_shared.models.architecture import Shape
 from segwright_shared.models.inference_config import Patching
 
@@ -14,41 +14,51 @@ PAPER_DEPTH, PAPER_DEPTH_PADDING = 100, 8
 
 
 class Tile(NamedTuple):
-    """A patch along one axis: `size` voxels, of which `in_patch` are the image's `in_image`.
+    """A patch along one axis: `size` voxels from the image's `start`, padded with zeros.
 
-    The rest are zeros. At each voxel of the image, the tiles' `weights` sum to one.
+    It holds the image's `read`, and counts over its `kept`. `weights` has a value for each voxel
+    of the image, and the tiles' values sum to one.
     """
 
+    start: int
     size: int
-    in_patch: slice
-    in_image: slice
+    read: slice
+    kept: slice
     weights: np.ndarray
 
 
-def plan(shape: tuple[int, ...], patching: Patching, multiple: Shape) -> list[list[Tile]]:
-    """The tiles along z, y and x. The patches are every combination of them."""
+def plan(
+    shape: tuple[int, ...], patching: Patching, multiple: Shape, waiting_voxels: float = math.inf
+) -> list[list[Tile]]:
+    """The tiles along z, y and x. The patches are every combination of them, with x fastest.
+
+    Where patches are blended, the earlier waits for the later. If more than `waiting_voxels`
+    would be waiting at once, only the middle of each overlap is blended.
+    """
     if patching.paper_rule:
         spans = _paper_spans(shape)
     else:
         spans = list(map(_spans, shape, patching.window, patching.overlap, multiple))
-    return list(map(_tiles, shape, spans, multiple))
+    sizes = [len(along[0]) for along in spans]
+    seams = (math.prod([*sizes[:a], *shape[a + 1 :]]) for a in range(3) if len(spans[a]) > 1)
+    widest_blend = int(min(waiting_voxels / (sum(seams) or 1), max(sizes)))
+    return [_tiles(*axis, widest_blend) for axis in zip(shape, spans, multiple, strict=True)]
 
 
-def fit_window(patching: Patching, multiple: Shape, bytes_per_voxel: float) -> Patching:
-    """Halve the window until a patch needs at most half of the memory that is available.
+def fit_window(patching: Patching, multiple: Shape, voxels: float) -> Patching:
+    """Shrink the window until it has at most `voxels`, or can be no smaller.
 
     An axis with no overlap goes first, since splitting it changes nothing; then the longest.
     """
-    voxels = memory_bytes() / 2 / bytes_per_voxel
     window = list(patching.window)
-    while math.prod(window) > voxels:
-        halved = [_round_up(math.ceil(w / 2), m) for w, m in zip(window, multiple, strict=True)]
-        axes = [axis for axis in range(3) if halved[axis] < window[axis]]
-        if not axes:
-            break
+    while math.prod(window) > voxels and (axes := [a for a in range(3) if window[a] > multiple[a]]):
         axis = max(axes, key=lambda axis: (patching.overlap[axis] == 0, window[axis]))
-        window[axis] = halved[axis]
+        window[axis] = round_up(window[axis], multiple[axis]) - multiple[axis]
     return patching.replace(window=window)
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
 
 
 def _spans(length: int, window: int, overlap: int, multiple: int) -> list[range]:
@@ -58,7 +68,7 @@ def _spans(length: int, window: int, overlap: int, multiple: int) -> list[range]
         return [range(length)]
     overlap = min(overlap, window // 2)
     count = math.ceil((length - overlap) / (window - overlap))
-    size = _round_up(math.ceil((length - overlap) / count) + overlap, multiple)
+    size = round_up(math.ceil((length - overlap) / count) + overlap, multiple)
     if overlap == 0:
         return [range(start, min(start + size, length)) for start in range(0, length, size)]
     starts = (index * (length - size) // (count - 1) for index in range(count))
@@ -83,24 +93,27 @@ def _half_overlapping(length: int, window: float) -> list[range]:
     return [range(centre - half, centre + half) for centre in range(0, steps * half + 1, half)]
 
 
-def _tiles(length: int, spans: list[range], multiple: int) -> list[Tile]:
-    """Each span's weight rises and falls linearly where it overlaps its neighbours."""
-    ramps = np.zeros((len(spans), length))
+def _tiles(length: int, spans: list[range], multiple: int, widest_blend: int) -> list[Tile]:
+    """Each span's weight rises and falls linearly where it is blended with its neighbours."""
+    excesses = [max(a.stop - b.start - widest_blend, 0) for a, b in itertools.pairwise(spans)]
+    kept = [
+        range(span.start + before // 2, span.stop - (after + 1) // 2)
+        for span, before, after in zip(spans, [0, *excesses], [*excesses, 0], strict=True)
+    ]
+    ramps = np.zeros((len(kept), length))
     centres = np.arange(length) + 0.5
     for ramp, span, before, after in zip(
-        ramps, spans, [None, *spans[:-1]], [*spans[1:], None], strict=True
+        ramps, kept, [None, *kept[:-1]], [*kept[1:], None], strict=True
     ):
         rise = (centres - span.start) / max(before.stop - span.start, 0.5) if before else 1
         fall = (span.stop - centres) / max(span.stop - after.start, 0.5) if after else 1
         ramp[:] = np.clip(np.minimum(rise, fall), 0, 1)
     weights = (ramps / ramps.sum(axis=0)).astype(np.float32)
-    tiles = []
-    for span, row in zip(spans, weights, strict=True):
-        in_image = slice(max(span.start, 0), min(span.stop, length))
-        in_patch = slice(in_image.start - span.start, in_image.stop - span.start)
-        tiles.append(Tile(_round_up(len(span), multiple), in_patch, in_image, row[in_image]))
-    return tiles
 
+    def inside(span: range) -> slice:
+        return slice(max(span.start, 0), min(span.stop, length))
 
-def _round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
+    return [
+        Tile(span.start, round_up(len(span), multiple), inside(span), inside(own), row)
+        for span, own, row in zip(spans, kept, weights, strict=True)
+    ]

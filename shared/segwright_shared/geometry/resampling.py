@@ -12,6 +12,11 @@ def whole(shape: Sequence[int]) -> Box:
     return tuple(slice(0, size) for size in shape)
 
 
+def reach(shape: Sequence[int], new_shape: Sequence[int]) -> np.ndarray:
+    """How many voxels past a box `resample` reads, along each axis of the grid of `shape`."""
+    return np.ceil(np.divide(shape, new_shape)).astype(int) * np.not_equal(shape, new_shape)
+
+
 def resample(
     array: np.ndarray, box: Box, shape: Sequence[int], new_box: Box, new_shape: Sequence[int]
 ) -> np.ndarray:
@@ -19,7 +24,9 @@ def resample(
 
     Interpolation is linear, and is widened when shrinking so that fine detail does not alias.
     """
-    for axis in sorted(range(3), key=lambda a: _length(new_box[a]) / _length(box[a])):
+    # Shrinking comes first. The last axis is the slowest to resample, so it goes when least is left.
+    growth = np.divide(new_shape, shape).round(1)
+    for axis in sorted(range(3), key=lambda a: (growth[a], -a if growth[a] >= 1 else a)):
         start, new = box[axis].start, new_box[axis]
         if shape[axis] == new_shape[axis]:
             kept = slice(new.start - start, new.stop - start)
@@ -29,10 +36,6 @@ def resample(
             positions = (np.arange(new.start, new.stop) + 0.5) * step - 0.5 - start
             array = _interpolate(array, axis - 3, positions, radius=max(step, 1))
     return array
-
-
-def _length(span: slice) -> int:
-    return span.stop - span.start
 
 
 def _interpolate(array: np.ndarray, axis: int, positions: np.ndarray, radius: float) -> np.ndarray:

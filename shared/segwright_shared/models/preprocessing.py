@@ -9,8 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from segwright_shared.channels import Intensities
 from segwright_shared.geometry.bounds import Box
+from segwright_shared.geometry.boxes import grown, relative, shape_of, slabs
 from segwright_shared.geometry.orientation import Orientation
-from segwright_shared.geometry.resampling import resample, whole
+from segwright_shared.geometry.resampling import reach, resample, whole
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.limits import check_voxels
 from segwright_shared.models.inference_config import Preprocessing
@@ -19,6 +20,7 @@ from segwright_shared.models.inference_config import Preprocessing
 NEAR_ENOUGH = 1.02
 NEAR_ENOUGH_THICK = 2.5
 SAMPLED_VOXELS = 50_000
+SLAB_VOXELS = 2**23
 
 
 @dataclass(frozen=True)
@@ -56,27 +58,51 @@ class Grid:
             for span, zoom in zip(box, zooms, strict=True)
         )
 
-    def to_native(self, array: np.ndarray, box: Box) -> np.ndarray:
-        return resample(array, box, self.shape, self.native_box(box), self.native_shape)
+    def covering_box(self, native_box: Box) -> Box:
+        """The voxels of the network's grid that a box of the scan's touches."""
+        return tuple(
+            slice(span.start * size // native, -(-span.stop * size // native))
+            for span, size, native in zip(native_box, self.shape, self.native_shape, strict=True)
+        )
+
+    def to_native(self, array: np.ndarray, box: Box, native_box: Box) -> np.ndarray:
+        return resample(array, box, self.shape, native_box, self.native_shape)
+
+
+def intensities_of(
+    images: Sequence[np.ndarray], grid: Grid, preprocessing: Preprocessing
+) -> list[Intensities]:
+    """What each channel is normalised by: the dataset's values, or else the image's own."""
+    return [
+        channel.intensities
+        or measure_intensities(_sample(grid.orientation.to_network(image)), preprocessing.clip_percent)
+        for image, channel in zip(images, preprocessing.channels, strict=True)
+    ]
 
 
 def preprocess(
-    images: Sequence[np.ndarray], grid: Grid, preprocessing: Preprocessing, box: Box | None = None
+    images: Sequence[np.ndarray],
+    grid: Grid,
+    preprocessing: Preprocessing,
+    box: Box | None = None,
+    intensities: Sequence[Intensities] = (),
 ) -> np.ndarray:
-    """One (i, j, k) array per channel, as float32 (channels, z, y, x) within `box`."""
-    channels = []
-    for image, channel in zip(images, preprocessing.channels, strict=True):
-        image = grid.orientation.to_network(image)
-        scale = channel.intensities or measure_intensities(
-            _sample(image), preprocessing.clip_percent
-        )
-        channels.append(_normalised(image, scale, grid, box or whole(grid.shape)))
+    """One (i, j, k) array per channel, as float32 (channels, z, y, x) within `box`.
+
+    A caller who asks for many boxes passes `intensities_of` the images.
+    """
+    box, scales = box or whole(grid.shape), intensities or intensities_of(images, grid, preprocessing)
+    channels = np.empty((len(images), *shape_of(box)), np.float32)
+    shrinkage = max(np.divide(grid.native_shape, grid.shape).prod(), 1)
+    for channel, image, scale in zip(channels, images, scales, strict=True):
+        for slab in slabs(box, SLAB_VOXELS / shrinkage):
+            channel[relative(slab, box)] = _normalised(image, scale, grid, slab)
     if sigma := preprocessing.high_pass_sigma:
         from scipy.ndimage import gaussian_filter
 
-        channels += [channel - gaussian_filter(channel, sigma) for channel in channels]
-        channels = [(channel - channel.mean()) / (channel.std() or 1) for channel in channels]
-    return np.stack(channels)
+        both = [*channels, *(channel - gaussian_filter(channel, sigma) for channel in channels)]
+        return np.stack([(channel - channel.mean()) / (channel.std() or 1) for channel in both])
+    return channels
 
 
 def with_context(image: np.ndarray, context: int) -> np.ndarray:
@@ -101,12 +127,9 @@ def _sample(image: np.ndarray) -> np.ndarray:
 
 
 def _normalised(image: np.ndarray, scale: Intensities, grid: Grid, box: Box) -> np.ndarray:
-    reach = np.ceil(np.divide(grid.native_shape, grid.shape)).astype(int) + 1
-    needed = tuple(
-        slice(max(span.start - extra, 0), min(span.stop + extra, size))
-        for span, extra, size in zip(grid.native_box(box), reach, image.shape, strict=True)
-    )
-    values = image[needed].astype(np.float32, order="C")
+    margin = reach(grid.native_shape, grid.shape)
+    needed = grown(grid.native_box(box), margin + (margin > 0), whole(grid.native_shape))
+    values = grid.orientation.to_network(image)[needed].astype(np.float32, order="C")
     np.clip(values, scale.low, scale.high, out=values)
     values -= scale.mean
     values /= scale.deviation
