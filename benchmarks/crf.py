@@ -20,7 +20,8 @@ from tests.support.dense_crf import heart, pydensecrf, uncertain
 def from_scan(path):
     model = ModelRegistry(Workspace.from_settings()).get("cardiac")
     segmentation = segment_files([Input(path)], model, crf=False, formats=["probabilities"])
-    return np.ascontiguousarray(segmentation.probabilities.T), segmentation.mask.spacing_mm[::-1]
+    maps = np.stack([segmentation.probabilities(value).data.T for value in (1, 2, 3)])
+    return np.concatenate([1 - maps.sum(axis=0)[None], maps]), segmentation.mask.spacing_mm[::-1]
 
 
 def compare(name, probabilities, spacing_mm):

@@ -14,13 +14,13 @@ import torch
 
 from benchmarks.measure import alone, peak_mb, seconds
 from segwright.cli.printing import show_table
-from segwright_inference.prediction.patches import predict
 from segwright_inference.prediction.tiling import plan
 from segwright_inference.runtimes.onnx_runtime import CUDA, onnx_runner, onnx_session
 from segwright_searcher.planning.mdgru import LIGHT_MD_GRU, MD_GRU
 from segwright_shared.models.inference_config import Patching
 from segwright_trainer.networks.mdgru.network import MdGruNetwork
 from segwright_trainer.networks.mdgru.onnx_graph import mdgru_graph
+from tests.support.patches import predict
 from tests.support.plain_mdgru import plain_forward
 
 BRAIN, TRAINING_BLOCK, CHANNELS = (48, 240, 240), (64, 64, 64), 4

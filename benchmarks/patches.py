@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.measure import alone, peak_mb
 from segwright.cli.printing import show_table
-from segwright_inference.prediction.patches import predict
 from segwright_shared.models.inference_config import Patching
+from tests.support.patches import predict
 
 WINDOW, OVERLAP, CLASSES = 128, 32, 4
 

@@ -19,7 +19,6 @@ from segwright_inference.runtimes.onnx_runtime import Runner
 from segwright_inference.segmentation import Segmentation
 from segwright_inference.stopwatch import Stopwatch
 from segwright_shared.geometry.bounds import Box
-from segwright_shared.geometry.resampling import whole
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.inputs import Input, read_study
 from segwright_shared.io.study import ResultWarning, Study
@@ -78,7 +77,9 @@ def segment_study(
     while predictor:
         with suppress(MemoryError):
             found = _in_smallest_box(study, predictor, probabilities)
-            return found if predictor.sees_as(planned) else found._replace(warnings=[SMALLER_PATCHES])
+            return (
+                found if predictor.sees_as(planned) else found._replace(warnings=[SMALLER_PATCHES])
+            )
         predictor = predictor.halved()
     raise MemoryError
 

@@ -22,7 +22,7 @@ class Stopwatch:
 
     @contextmanager
     def shared_by(self, threads: int) -> Iterator[None]:
-        """While threads work side by side, each counts for its share, so stages sum to the whole."""
+        """While threads work side by side, each counts for its share of the time."""
         self.threads = threads
         try:
             yield

@@ -26,7 +26,9 @@ def cine(tmp_path):
 
 
 def test_each_format_gives_its_files_and_the_result_lists_them(cine, tmp_path):
-    maps = np.eye(4, dtype=np.float32)[heart()]
+    def maps(value):
+        return replace(cine.mask, data=np.float32(heart() == value))
+
     out = tmp_path / "out"
     result = write_outputs(
         replace(cine, probabilities=maps), out, ["nifti", "png", "probabilities"]

@@ -100,8 +100,7 @@ def test_the_users_label_values_come_back_and_an_ignored_label_never_wins():
         image, threshold_config().replace(labels=labels), network, probabilities=True
     )
     assert np.array_equal(mask.data, 255 * (image.data > 5))
-    assert np.array_equal(probabilities.argmax(axis=-1), image.data > 5)
-    assert np.allclose(probabilities.sum(axis=-1), 1)
+    assert np.array_equal(probabilities(255).data > 0.5, image.data > 5)
 
 
 def test_a_box_saves_work_and_keeps_the_mask_of_every_phase():
@@ -114,7 +113,7 @@ def test_a_box_saves_work_and_keeps_the_mask_of_every_phase():
 
     mask, probabilities = segment(cine, BOXED, counting, probabilities=True)
     assert np.array_equal(mask.data, cine.data > 5)
-    assert np.array_equal(probabilities.argmax(axis=-1), mask.data)
+    assert np.array_equal(probabilities(1).data > 0.5, mask.data)
     assert sum(seen) < cine.data.size / 4
 
 

@@ -1,5 +1,6 @@
 """Triton's `onnxruntime` backend, in Python, for a server that lacks the compiled one."""
 
+import json
 import os
 from pathlib import Path
 
@@ -13,7 +14,8 @@ class TritonPythonModel:
         threads = os.environ.get("OMP_NUM_THREADS") or len(os.sched_getaffinity(0))
         options.intra_op_num_threads = int(threads)
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        path = Path(triton.get_model_dir(), "model.onnx")
+        name = json.loads(arguments["model_config"])["default_model_filename"]
+        path = Path(triton.get_model_dir(), name or "model.onnx")
         self.session = onnxruntime.InferenceSession(path, options)
 
     def execute(self, requests):

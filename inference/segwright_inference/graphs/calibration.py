@@ -8,7 +8,7 @@ from onnx import helper, numpy_helper
 
 from segwright_inference.graphs.layers import Layer
 from segwright_inference.graphs.stacked import stacked_graph
-from segwright_inference.runtimes.onnx_runtime import onnx_session
+from segwright_inference.runtimes.onnx_runtime import onnx_session, run_session
 from segwright_shared.models.files import INPUT
 
 ACROSS_VOXELS = numpy_helper.from_array(np.array([0, 2, 3]), "across_voxels")
@@ -18,7 +18,7 @@ class CalibratingRunner:
     """Runs in float32, and keeps in `peaks` what `int8_graph` needs."""
 
     def __init__(self, path: Path, layers: list[Layer]) -> None:
-        model = stacked_graph(layers) if layers[0].weights.ndim == 5 else onnx.load(path)
+        model = stacked_graph(layers) if layers[0].is_3d else onnx.load(path)
         self.names = [layer.name for layer in layers[:-1]]
         model.graph.initializer.append(ACROSS_VOXELS)
         for name in self.names:
@@ -32,7 +32,7 @@ class CalibratingRunner:
         self.peaks: dict[str, np.ndarray] = {}
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
-        logits, *peaks = self.session.run(None, {INPUT: image})
+        logits, *peaks = run_session(self.session, image)
         found = zip([INPUT, *self.names], [np.abs(image).max(axis=(1, 2, 3)), *peaks], strict=True)
         self.peaks = {name: np.maximum(peak, self.peaks.get(name, 0)) for name, peak in found}
         return logits

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from segwright_shared.models.files import INPUT
@@ -34,10 +35,17 @@ class Layer(NamedTuple):
     bias: np.ndarray
     level: int
 
+    @property
+    def is_3d(self) -> bool:
+        return self.weights.ndim == 5
+
 
 def read_layers(path: Path) -> list[Layer] | None:
     """None unless it has only 3-wide kernels, ReLU and max pooling, as planned networks do."""
-    graph = onnx.load(path).graph
+    try:
+        graph = onnx.load(path).graph
+    except DecodeError:  # The runtime says what is wrong with it.
+        return None
     convolutions = [node for node in graph.node if node.op_type == "Conv"]
     if (
         not convolutions

@@ -1,6 +1,6 @@
 """From logits (classes, z, y, x) to labels. The classes are the background and scored labels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class Decision:
 
 
 def native_slabs(grid: Grid, box: Box, core: Box, voxels: float) -> Iterator[tuple[Box, Box]]:
-    """A block's core as slabs of the scan's grid, each with the part of `box` that it is made of."""
+    """A block's core as slabs of the scan's grid, each with the part of `box` that it needs."""
     native = grid.native_box(core)
     for slab in slabs(native, voxels) if min(shape_of(native)) else ():
         yield slab, grown(grid.covering_box(slab), reach(grid.shape, grid.native_shape), box)

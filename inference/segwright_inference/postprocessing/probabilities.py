@@ -22,13 +22,13 @@ HELD_BYTES = 2**26
 
 
 class ProbabilityMaps:
-    """The file has no name, so a kill leaves nothing. It is in the workspace: /tmp may be memory."""
+    """The file has no name, so a kill leaves nothing. It is not in /tmp, which may be RAM."""
 
     def __init__(self, image: Volume, config: InferenceConfig, grid: Grid) -> None:
         self.image, self.labels, self.grid = image, config.scored_labels, grid
         folder = Workspace.from_settings().cache
         folder.mkdir(exist_ok=True)
-        self.file = tempfile.SpooledTemporaryFile(HELD_BYTES, dir=folder)  # noqa: SIM115
+        self.file = tempfile.SpooledTemporaryFile(HELD_BYTES, dir=str(folder))  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self.parts: dict[int, list[tuple[int, Box, int]]] = defaultdict(list)
         self.guard = threading.Lock()

@@ -22,7 +22,9 @@ DOUBT = math.log(20)
 """A coarse look also takes in any label that is a twentieth as likely as the background."""
 
 
-def boxes_to_try(predictor: Predictor, image: NetworkImage, is_cine: bool) -> Iterator[tuple[Box, bool]]:
+def boxes_to_try(
+    predictor: Predictor, image: NetworkImage, is_cine: bool
+) -> Iterator[tuple[Box, bool]]:
     """Smallest first, each with whether the network chose it. `image` is the first phase."""
     config, everything = predictor.config, whole(predictor.grid.shape)
     is_flat, margin_mm = config.architecture.dimensions == 2, config.refinement.box_margin_mm
@@ -74,7 +76,9 @@ def _on_some_slices(predictor: Predictor, image: NetworkImage) -> Box | None:
         some = slices[box[0]]
         return read((slice(some[0], some[-1] + 1), *box[1:]))[:, :, ::SLICE_STRIDE]
 
-    decision = Decision(config, replace(predictor.grid, native_shape=shape, shape=shape), whole(shape))
+    decision = Decision(
+        config, replace(predictor.grid, native_shape=shape, shape=shape), whole(shape)
+    )
     for block in predictor.raw_blocks(read_some, shape, predictor.runner):
         decision.add(*block)
     mask = decision.mask()

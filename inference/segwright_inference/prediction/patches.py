@@ -21,6 +21,8 @@ from segwright_shared.geometry.resampling import whole
 
 Reader = Callable[[Box], np.ndarray]
 """A box of an image, as (..., z, y, x). It may be a strided view."""
+Place = tuple[int, ...]
+"""The number of a patch's tile along each axis."""
 
 
 class Block(NamedTuple):
@@ -50,23 +52,27 @@ def predict_blocks(
     image = whole([tiles[-1].kept.stop for tiles in axes])
     is_small = math.prod(shape_of(image)) <= block_voxels
     cores = [_cores(tiles, reach, is_small) for tiles, reach in zip(axes, halo, strict=True)]
-    waiting: dict[tuple[int, ...], list[Piece]] = defaultdict(list)
-    for place in itertools.product(*(range(len(tiles)) for tiles in axes)):
-        patch = _run(runner, read, [tiles[n] for tiles, n in zip(axes, place, strict=True)])
-        touched = [
+    waiting: dict[Place, list[Piece]] = defaultdict(list)
+
+    def core_at(place: Place) -> Box:
+        return tuple(along[n] for along, n in zip(cores, place, strict=True))
+
+    def share_out(patch: Piece, place: Place) -> None:
+        """What a later block needs is copied, so that the rest of the patch can be freed."""
+        touched = (
             [n for n, core in along.items() if n >= first and core.start - reach < kept.stop]
             for along, first, reach, kept in zip(cores, place, halo, patch.box, strict=True)
-        ]
+        )
         for last in itertools.product(*touched):
-            core = tuple(along[n] for along, n in zip(cores, last, strict=True))
-            if part := intersection(grown(core, halo, image), patch.box):
+            if part := intersection(grown(core_at(last), halo, image), patch.box):
                 logits = patch.logits[:, *relative(part, patch.box)]
-                is_kept_whole = is_small or last == place
-                waiting[last].append(Piece(logits if is_kept_whole else logits.copy(), part, patch.tiles))
-        patch = logits = None  # type: ignore[assignment]  # Freed before the next patch runs.
+                logits = logits if is_small or last == place else logits.copy()
+                waiting[last].append(Piece(logits, part, patch.tiles))
+
+    for place in itertools.product(*(range(len(tiles)) for tiles in axes)):
+        share_out(_run(runner, read, [a[n] for a, n in zip(axes, place, strict=True)]), place)
         if place in waiting:
-            core = tuple(along[n] for along, n in zip(cores, place, strict=True))
-            for slab in slabs(core, block_voxels, least_planes=2 * halo[0] + 1):
+            for slab in slabs(core_at(place), block_voxels, least_planes=2 * halo[0] + 1):
                 box = grown(slab, halo, image)
                 yield Block(_blended(waiting[place], box), box, slab)
             del waiting[place]
@@ -86,7 +92,8 @@ def _run(runner: Runner, read: Reader, tiles: Sequence[Tile]) -> Piece:
     patch = part = read(box)
     if box != frame:
         patch = np.zeros(part.shape[:-3] + shape_of(frame), np.float32)
-        patch[(..., *relative(box, frame))] = part
+        z, y, x = relative(box, frame)
+        patch[..., z, y, x] = part
     logits = runner(np.ascontiguousarray(patch, np.float32).reshape(-1, *shape_of(frame)))
     if not (math.isfinite(logits.min()) and math.isfinite(logits.max())):
         raise SegwrightError(
@@ -99,12 +106,16 @@ def _run(runner: Runner, read: Reader, tiles: Sequence[Tile]) -> Piece:
 def _blended(pieces: Sequence[Piece], box: Box) -> np.ndarray:
     parts = [(piece, part) for piece in pieces if (part := intersection(piece.box, box))]
     if len(parts) == 1:
-        return parts[0][0].logits[:, *relative(box, parts[0][0].box)]
+        logits = parts[0][0].logits[:, *relative(box, parts[0][0].box)]
+        return logits if box == pieces[0].box else logits.copy()  # A view would hold the patch.
     blended = np.zeros((len(pieces[0].logits), *shape_of(box)), np.float32)
     for piece, part in parts:
         z, y, x = (tile.weights[span] for tile, span in zip(piece.tiles, part, strict=True))
         weights = z[:, None, None] * np.outer(y, x)
-        targets, sources = blended[:, *relative(part, box)], piece.logits[:, *relative(part, piece.box)]
+        targets, sources = (
+            blended[:, *relative(part, box)],
+            piece.logits[:, *relative(part, piece.box)],
+        )
         for target, source in zip(targets, sources, strict=True):  # One class fits in the cache.
             target += weights * source
     return blended

@@ -80,7 +80,9 @@ class Predictor:
         with self.watch("preprocess"):
             read = image.reader(box)
         runner = self._with_mirroring if steps.mirrored else self.runner
-        for logits, around, core in self.raw_blocks(read, shape_of(box), runner, tuple(halo.tolist())):
+        for logits, around, core in self.raw_blocks(
+            read, shape_of(box), runner, tuple(halo.tolist())
+        ):
             if steps.use_crf:
                 with self.watch("crf"):
                     intensities = read(around)[:, self.config.preprocessing.context]
@@ -89,7 +91,11 @@ class Predictor:
             yield Block(logits, absolute(around, box), absolute(core, box))
 
     def raw_blocks(
-        self, read: Reader, shape: tuple[int, ...], runner: Runner, halo: tuple[int, ...] = (0, 0, 0)
+        self,
+        read: Reader,
+        shape: tuple[int, ...],
+        runner: Runner,
+        halo: tuple[int, ...] = (0, 0, 0),
     ) -> Iterator[Block]:
         """The classes are the background, then each scored label."""
         config, voxel_bytes = self.config, 4 * self.config.classes

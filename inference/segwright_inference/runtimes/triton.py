@@ -11,9 +11,10 @@ import numpy as np
 from tritonclient import grpc
 from tritonclient.utils import InferenceServerException
 
+from segwright_inference.runtimes.onnx_runtime import OUT_OF_MEMORY
 from segwright_inference.runtimes.triton_memory import Regions
 from segwright_shared.errors import SegwrightError, TooLargeError, UnavailableError
-from segwright_shared.models.files import DIGEST, INPUT, OUTPUT, digest
+from segwright_shared.models.files import DIGEST, INPUT, OUTPUT, served_digest
 
 ASK_TIMEOUT_S = 3
 WORK_TIMEOUT_S = 600
@@ -31,7 +32,7 @@ class TritonRunner:
 
     def __init__(self, url: str, onnx: Path, classes: int) -> None:
         self.url, self.classes = url, classes
-        self.name, self.digest = onnx.parents[1].name, digest(onnx)
+        self.name, self.digest = onnx.parents[1].name, served_digest(onnx)
         self.loaded = False
         self.guard = threading.Lock()
 
@@ -43,7 +44,9 @@ class TritonRunner:
         try:
             return self._infer(image)
         except InferenceServerException as error:
-            # A model that loads, but then fails, may only have found the GPU full.
+            if self.loaded and OUT_OF_MEMORY.search(error.message()):
+                raise MemoryError from None
+            # A model that loads, but then fails, may do better later.
             kind = UnavailableError if self.loaded else SegwrightError
             self.loaded = False
             check_server(self.url)

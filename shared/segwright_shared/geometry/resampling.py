@@ -24,7 +24,7 @@ def resample(
 
     Interpolation is linear, and is widened when shrinking so that fine detail does not alias.
     """
-    # Shrinking comes first. The last axis is the slowest to resample, so it goes when least is left.
+    # Shrinking comes first. The last axis is the slowest, so it goes when the array is smallest.
     growth = np.divide(new_shape, shape).round(1)
     for axis in sorted(range(3), key=lambda a: (growth[a], -a if growth[a] >= 1 else a)):
         start, new = box[axis].start, new_box[axis]

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from segwright_shared.models.card import ModelCard
-from segwright_shared.workspace.paths import HALF_ONNX
+from segwright_shared.workspace.paths import CPU_ONNX, HALF_ONNX
 
 INPUT, OUTPUT = "image", "logits"
 DIGEST = "onnx_sha256"
@@ -16,11 +16,22 @@ output {{ name: "{output}" data_type: TYPE_FP32 dims: [{classes}, -1, -1, -1] }}
 parameters {{ key: "cudnn_conv_algo_search" value {{ string_value: "1" }} }}
 parameters {{ key: "{key}" value {{ string_value: "{digest}" }} }}
 """
-HALF_TEMPLATE = 'cc_model_filenames {{ key: "{}" value: "{}" }}\n'
+GPU_TEMPLATE = 'cc_model_filenames {{ key: "{}" value: "{}" }}\n'
+# Triton has no word for "any GPU". On one that is not listed, it runs the graph made for a CPU.
+GPU_CAPABILITIES = "6.0 6.1 7.0 7.5 8.0 8.6 8.7 8.9 9.0 10.0 10.3 11.0 12.0 12.1"
 
 
 def digest(*files: Path) -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
+def served_digest(onnx: Path) -> str:
+    return digest(*dict.fromkeys([onnx, cpu_graph(onnx)]))
+
+
+def cpu_graph(onnx: Path) -> Path:
+    """The graph's copy for a CPU, where it has one."""
+    return path if (path := onnx.with_name(CPU_ONNX)).exists() else onnx
 
 
 def half_graphs(onnx: Path) -> dict[str, Path]:
@@ -35,7 +46,10 @@ def triton_config(card: ModelCard, onnx: Path) -> str:
         channels=card.method.preprocessing.network_channels,
         classes=card.method.classes,
         key=DIGEST,
-        digest=digest(onnx),
+        digest=served_digest(onnx),
     )
-    halves = (HALF_TEMPLATE.format(key, path.name) for key, path in half_graphs(onnx).items())
-    return config + "".join(halves)
+    on_gpus = half_graphs(onnx)
+    if (on_cpu := cpu_graph(onnx)) != onnx:
+        config += f'default_model_filename: "{on_cpu.name}"\n'
+        on_gpus = dict.fromkeys(GPU_CAPABILITIES.split(), onnx) | on_gpus
+    return config + "".join(GPU_TEMPLATE.format(key, path.name) for key, path in on_gpus.items())

@@ -88,7 +88,9 @@ class Postprocessing(FrozenRecord):
 class InferenceConfig(FrozenRecord):
     """A card's `method`: all that inference needs besides the weights.
 
-    Class 0 is the background, and the other classes are the labels in order.
+    Class 0 is the background, and the other classes are the labels in order. A `coarse_factor`
+    above 1 says that the network also learnt from images that many times coarser, in which it
+    can find the box. `precision` is that of the graph that a CPU runs.
     """
 
     labels: tuple[Label, ...]
@@ -96,6 +98,8 @@ class InferenceConfig(FrozenRecord):
     architecture: AnyArchitecture
     patching: Patching
     refinement: Postprocessing = Postprocessing()
+    coarse_factor: PositiveInt = 1
+    precision: Literal["float32", "int8"] = "float32"
 
     @property
     def classes(self) -> int:

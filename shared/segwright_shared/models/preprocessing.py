@@ -75,7 +75,9 @@ def intensities_of(
     """What each channel is normalised by: the dataset's values, or else the image's own."""
     return [
         channel.intensities
-        or measure_intensities(_sample(grid.orientation.to_network(image)), preprocessing.clip_percent)
+        or measure_intensities(
+            _sample(grid.orientation.to_network(image)), preprocessing.clip_percent
+        )
         for image, channel in zip(images, preprocessing.channels, strict=True)
     ]
 
@@ -91,7 +93,10 @@ def preprocess(
 
     A caller who asks for many boxes passes `intensities_of` the images.
     """
-    box, scales = box or whole(grid.shape), intensities or intensities_of(images, grid, preprocessing)
+    box, scales = (
+        box or whole(grid.shape),
+        intensities or intensities_of(images, grid, preprocessing),
+    )
     channels = np.empty((len(images), *shape_of(box)), np.float32)
     shrinkage = max(np.divide(grid.native_shape, grid.shape).prod(), 1)
     for channel, image, scale in zip(channels, images, scales, strict=True):

@@ -15,9 +15,9 @@ NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 DATASET, CASES = "dataset.json", "cases"
 
 # In a model version's folder. An fp16 graph lies beside the ONNX file, and is named by the
-# compute capability that it was checked on.
+# compute capability that it was checked on. So does the graph for a CPU, where there is one.
 CARD, WEIGHTS, TRITON_CONFIG = "card.json", "weights.safetensors", "config.pbtxt"
-ONNX, HALF_ONNX = "1/model.onnx", "fp16-{}.onnx"
+ONNX, HALF_ONNX, CPU_ONNX = "1/model.onnx", "fp16-{}.onnx", "cpu.onnx"
 WORST_CASES = "cases"
 
 # In the folder of any work: a search, a trial or a job.

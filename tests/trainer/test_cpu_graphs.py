@@ -1,0 +1,86 @@
+"""The graphs that a CPU runs in place of the exported one."""
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from segwright_inference.graphs.calibration import CalibratingRunner
+from segwright_inference.graphs.int8 import int8_graph
+from segwright_inference.graphs.layers import read_layers
+from segwright_inference.runtimes.loading import load_runner
+from segwright_inference.runtimes.onnx_runtime import onnx_runner, onnx_session, session_runner
+from segwright_searcher.planning.dense import starting_network
+from segwright_shared.models.dense import Dense, Layer
+from segwright_shared.workspace.paths import CPU_ONNX
+from segwright_trainer.networks.dense.network import DenseNetwork
+from segwright_trainer.networks.network import OneVolume
+from segwright_trainer.publishing.export import export
+from tests.support.models import publish_graph, threshold_config
+
+
+def uneven(dimensions, **changes):
+    widths = ([5, 3], [16, 0, 7], [9], [6, 17], [3, 8])
+    return Dense(
+        blocks=[[Layer(filters=n, kernel=(3,) * dimensions) for n in block] for block in widths],
+        poolings=("max", "max"),
+        head_kernel=(1,) * dimensions,
+        skips=True,
+        activation="relu",
+    ).replace(**changes)
+
+
+def exported(architecture, path):
+    torch.manual_seed(0)
+    config = threshold_config(["a", "b"], ["T1", "T2"], architecture=architecture)
+    network = DenseNetwork(architecture, 2, 3)
+    for _ in range(30):  # Batch norm's statistics keep every layer's signal alive.
+        network(torch.randn(1, 2, 8, 16, 16))
+    export(network, config, path)
+    return config, lambda image: OneVolume(network.eval())(torch.tensor(image)).detach().numpy()
+
+
+def noise(*shape):
+    return np.random.default_rng(0).standard_normal((2, *shape), np.float32)
+
+
+@pytest.mark.parametrize(
+    "architecture", [starting_network(3, 3), uneven(3), uneven(3, skips=False)]
+)
+def test_stacked_slices_give_the_logits_of_3d_convolutions(architecture, tmp_path):
+    _, network = exported(architecture, tmp_path / "model.onnx")
+    weights = onnx.load(tmp_path / CPU_ONNX).graph.initializer
+    assert max(len(each.dims) for each in weights) == 4
+    for image in (noise(4, 4, 4), noise(12, 8, 20)):
+        found = onnx_runner(tmp_path / "model.onnx")(image)
+        np.testing.assert_allclose(found, network(image), atol=1e-4)
+
+
+@pytest.mark.parametrize("changes", [{"activation": "swish"}, {"poolings": ("max", "average")}])
+def test_other_networks_run_as_they_were_exported(changes, tmp_path):
+    exported(uneven(3, **changes), tmp_path / "model.onnx")
+    assert not (tmp_path / CPU_ONNX).exists()
+
+
+def test_a_model_published_without_a_graph_for_a_cpu_gets_one_as_it_loads(workspace, tmp_path):
+    config, _ = exported(uneven(3), tmp_path / "model.onnx")
+    model = publish_graph(workspace, "old", config, onnx.load(tmp_path / "model.onnx"))
+    image = noise(8, 8, 8)
+    assert np.array_equal(load_runner(model)(image), onnx_runner(tmp_path / "model.onnx")(image))
+    assert list(model.onnx.parent.iterdir()) == [model.onnx]
+
+
+@pytest.mark.parametrize(
+    "architecture", [uneven(2), uneven(2, bilinear=False), uneven(3), starting_network(3, 3)]
+)
+def test_int8_is_close_and_cannot_overflow_without_vnni(architecture, tmp_path):
+    _, network = exported(architecture, path := tmp_path / "model.onnx")
+    layers, image = read_layers(path), noise(8, 12, 20)
+    calibrating = CalibratingRunner(path, layers)
+    np.testing.assert_allclose(calibrating(image), network(image), atol=1e-4)
+    graph = int8_graph(layers, calibrating.peaks)
+    errors = session_runner(onnx_session(graph.SerializeToString()))(image) - network(image)
+    assert errors.std() < 0.1 * network(image).std(axis=(1, 2, 3)).mean()
+    constants = map(onnx.numpy_helper.to_array, graph.graph.initializer)
+    largest = max(np.abs(each).max() for each in constants if each.dtype == np.int8)
+    assert 2 * 255 * int(largest) < 2**15
