@@ -25,5 +25,6 @@ def main() -> None:
         app(prog_name="segwright")
     except (SegwrightError, OSError, MemoryError) as error:
         plain = isinstance(error, OSError) and not is_disk_full(error)
-        print(f"Error: {error if plain else error_message(error)}", file=sys.stderr)
+        message = f"Error: {error if plain else error_message(error)}"
+        print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,6 +1,8 @@
+import io
 import os
 import stat
 import time
+import zipfile
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from segwright_gateway.jobs.request import SegmentationRequest
 from segwright_gateway.jobs.store import JobStore
 from segwright_gateway.jobs.tasks import segment
 from segwright_shared.queue.broker import JOBS, TRAINING, broker
+from tests.support import dicom
 from tests.support.http import nifti_bytes, voxels
 from tests.support.models import publish_threshold_model
 
@@ -162,3 +165,34 @@ def test_metrics_count_stages_queues_and_failures(app, client, post, workspace):
     ):
         assert line in text
     assert "Doe" not in text
+
+
+@pytest.mark.parametrize(
+    ("query", "second"),
+    [("", {}), ("?series=9", {}), ("", {"PatientID": "2"}), ("", {"ImageType": ["LOCALIZER"]})],
+)
+def test_no_error_quotes_what_was_typed_at_the_scanner(client, post, workspace, query, second):
+    typed = dict.fromkeys(("SeriesDescription", "ProtocolName", "StudyDescription"), "Doe Jane")
+    images = dicom.series(dicom.voxels(), 1, **typed)[: 5 - bool(second)]
+    images += dicom.series(dicom.voxels(seed=1), 2, **typed, **second)
+    del images[1 : 1 + ("ImageType" in second)]
+    body = dicom.zipped({f"Doe/{n}": dicom.encoded(image) for n, image in enumerate(images)})
+    run(job := post(body, query))
+    answer = client.post(f"/v1/models/bright/segment{query}", data=body)
+    assert (answer.status_code, client.get(job).json["refused"]) == (400, True)
+    stored = [path.read_text() for path in workspace.root.rglob("*.json*")]
+    assert "eries 1" in answer.text and "Doe" not in "".join([answer.text, *stored])
+
+
+def test_a_tilted_series_gets_its_seg_and_report_however_it_is_sent(client, post):
+    images = dicom.series(dicom.voxels(16, 16, 6))
+    for number, image in enumerate(images):
+        image.ImagePositionPatient[1] += 3 * number
+    body = dicom.zipped({str(n): dicom.encoded(image) for n, image in enumerate(images)})
+    run(job := post(body))
+    answer = client.post("/v1/models/bright/segment?format=zip", data=body)
+    for files in (
+        client.get(job).json["files"],
+        zipfile.ZipFile(io.BytesIO(answer.data)).namelist(),
+    ):
+        assert {"seg.dcm", "sr.dcm"} <= set(files)

@@ -26,8 +26,8 @@ def wrong_kind(stack: Stack, channel: Channel, *, may_be_unknown: bool) -> str |
         return f"is not described as {' or '.join(channel.series_words)}"
     wanted, found = channel.contrast, contrast_of(stack)
     if wanted == "cine":
-        if any(part in series.body_part for part in heart.DISTANT_BODY_PARTS):
-            return f"shows the {series.body_part.lower()}, and the model needs the heart"
+        if parts := [part for part in heart.DISTANT_BODY_PARTS if part in series.body_part]:
+            return f"shows the {parts[0].lower()}, and the model needs the heart"
         return "is FLAIR, and the model needs a cine" if found == "FLAIR" else None
     if wanted and found and wanted[:2] != found[:2]:
         return f"is {found}, not {wanted}"

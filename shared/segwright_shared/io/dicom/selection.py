@@ -49,9 +49,10 @@ class Selection:
                 self.reasons |= {stack: reason for stack in best if stack not in winners}
                 best = winners
         if len(best) > 1:
-            raise InputError(
+            raise _refusal(
                 f"{len(best)} series in {self.name} fit {channel.name!r} equally: "
-                f"{listing(best)}. {HOW_TO_CHOOSE}"
+                f"{listing(best)}. {HOW_TO_CHOOSE}",
+                best,
             )
         self.used[best[0]] = channel.name
         return best[0]
@@ -96,8 +97,9 @@ class Selection:
 def check_choices(selections: Sequence[Selection], choices: Sequence[str]) -> None:
     if unknown := set(choices).difference(*(selection.matched for selection in selections)):
         stacks = [stack for each in selections for stack in find_stacks(each.catalogue.frames)]
-        raise InputError(
-            f"There is no image series {min(unknown)[:80]!r}. Series: {listing(stacks) or 'none'}."
+        raise _refusal(
+            f"There is no image series {min(unknown)[:80]!r}. Series: {listing(stacks) or 'none'}.",
+            stacks,
         )
 
 
@@ -124,6 +126,15 @@ def listing(stacks: Iterable[Stack], *, uids: bool = False) -> str:
         f"series {stack.number} ({stack.summary}{f', UID {stack.series[0].uid}' * uids})"
         for stack in stacks
     )
+
+
+def _refusal(message: str, stacks: Sequence[Stack]) -> InputError:
+    """A description can hold a name, so it goes in a note, which no service repeats or stores."""
+    error = InputError(message)
+    for stack in stacks[:MAX_LISTED]:
+        if description := stack.series[0].description:
+            error.add_note(f"Series {stack.number} is described as {description!r}.")
+    return error
 
 
 def _keys(stack: Stack) -> set[str]:

@@ -63,12 +63,9 @@ class Stack:
 
     @property
     def summary(self) -> str:
-        description = self.series[0].description
         sizes = (*self.first.plane.size, len(self.slices), self.phases)
         size = " x ".join(map(str, sizes if self.phases > 1 else sizes[:3]))
-        return ", ".join(
-            filter(None, (description and repr(description), self.series[0].modality, size))
-        )
+        return ", ".join(filter(None, (self.series[0].modality, size)))
 
     @cached_property
     def affine(self) -> np.ndarray:
