@@ -29,6 +29,8 @@ def test_only_the_gateway_is_published_and_nothing_runs_as_root():
     assert [name for name, service in usual.items() if "ports" in service] == ["gateway"]
     for service in SERVICES.values():
         assert service["user"] == "10001:10001"
+        assert "max-size" in service["logging"]["options"]
+        assert "SEGWRIGHT_TOKEN" not in service.get("environment", {})
         assert "healthcheck" in service or service["restart"] == "no"
         assert all("127.0.0.1" in port for port in service.get("ports", []))
     assert "models:/workspace/models:ro" in SERVICES["triton"]["volumes"]
@@ -63,6 +65,19 @@ def test_a_posted_search_ends_with_dicom_segmented_through_triton(stack, tmp_pat
     assert np.array_equal(voxels(served.content), local)
     assert np.array_equal(job, local)
     assert dice(local > 0, phantom(99)[1].data > 0) > 0.3
+
+
+@pytest.mark.slow
+def test_a_backup_of_the_running_stack_is_served_by_another(stack, tmp_path):
+    publish_threshold_model(Workspace(stack.home), "kept")
+    jobs = [stack.request("POST", "/v1/models/kept/jobs", data=nifti_bytes()) for _ in range(3)]
+    stack.run("workspace", "backup", tmp_path / "backup.tar")
+    other = Stack(tmp_path)
+    other.run("workspace", "restore", tmp_path / "backup.tar", service="setup")
+    with other:
+        other.up("redis", "triton", "jobs", "gateway")
+        client = segwright.Client(other.url, stack.token)
+        assert [client.wait(job.json()["id"])["status"] for job in jobs] == ["done"] * 3
 
 
 @pytest.mark.slow

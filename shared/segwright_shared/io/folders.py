@@ -118,7 +118,7 @@ def unreadable(path: Path, error: OSError) -> InputError:
     target = os.path.realpath(path)
     link = next(filter(os.path.islink, (path, *path.parents)), None)
     if isinstance(error, PermissionError):
-        what = f"{target}, which it links to," if link else "it"
+        what = f"{target}, where it really is," if link else "it"
         return InputError(
             f"{path} cannot be read: permission denied. "
             f"User id {os.geteuid()} needs access to {what} and the folders above it."
