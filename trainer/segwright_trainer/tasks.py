@@ -18,6 +18,7 @@ from segwright_shared.training.tasks import (
 )
 from segwright_shared.workspace.paths import CHECKPOINT, TRIAL_REQUEST
 from segwright_trainer.publishing.publication import train_and_publish
+from segwright_trainer.training.memory import is_out_of_memory
 from segwright_trainer.training.trial import run_trial
 
 T = TypeVar("T", bound=Training)
@@ -37,9 +38,11 @@ def perform(work: Work, kind: type[T], function: Callable[[T, Work], StoredRecor
     def run() -> StoredRecord:
         try:
             return function(kind.read(work.folder / TRIAL_REQUEST), work)
-        except torch.OutOfMemoryError:
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
             raise SegwrightError(
-                "The GPU ran out of memory. Lower recipe.gpu_batch_size."
+                "The trainer ran out of memory. Give it more, or choose a smaller network or batch."
             ) from None
         finally:
             torch.cuda.empty_cache()

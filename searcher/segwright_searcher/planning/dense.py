@@ -87,6 +87,7 @@ class DensePlanner(Planner[Dense]):
             sample_shapes=((z, y, x),),
             foreground_share=0.8,
             augmentation=default_augmentation(dataset, any_angle=flat),
+            fit_memory=True,
         )
 
     def space(self, start: Dense) -> tuple[Space, np.ndarray]:

@@ -79,6 +79,7 @@ class MdGruPlanner(Planner[MdGru]):
             ),
             foreground_share=0.6,
             augmentation=default_augmentation(dataset, any_angle=False),
+            fit_memory=True,
         )
 
     def space(self, start: MdGru) -> tuple[Space, np.ndarray]:

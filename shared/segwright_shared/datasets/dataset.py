@@ -26,6 +26,7 @@ class Case(FrozenRecord):
     """A study with its reference mask. Sizes are (z, y, x); `extent_mm` is that of the labels' box.
 
     `parts` is by the value of each label that it has, with 0 for all of them together.
+    `thickness_mm` is by label too: twice its volume over its surface, which for a sheet is its own.
     """
 
     id: str
@@ -37,6 +38,7 @@ class Case(FrozenRecord):
     labelled_ml: float
     # A dataset's digest covers its cases' `repr`, and these follow from the rest.
     parts: dict[int, Parts] = Field(default_factory=dict, repr=False)
+    thickness_mm: dict[int, float] = Field(default_factory=dict, repr=False)
     image_features: Features = Field(default_factory=dict, repr=False)
     mask_features: Features = Field(default_factory=dict, repr=False)
 

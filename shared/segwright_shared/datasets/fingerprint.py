@@ -34,6 +34,7 @@ class CaseFingerprint:
     intensities: np.ndarray
     offsets_mm: dict[int, np.ndarray]
     parts: dict[int, Parts]
+    thickness_mm: dict[int, float]
     image_features: Features
     mask_features: Features
 
@@ -48,6 +49,7 @@ class CaseFingerprint:
             extent_mm=(self.extent * self.grid.spacing_mm)[axes].tolist(),
             labelled_ml=self.labelled_ml,
             parts=self.parts,
+            thickness_mm=self.thickness_mm,
             image_features=self.image_features,
             mask_features=self.mask_features,
         )
@@ -75,6 +77,10 @@ def fingerprint(
         intensities=np.array([image[sample] for image in images], np.float32),
         offsets_mm={value: (x.sample - centre) * mask.spacing_mm for value, x in labels.items()},
         parts=parts,
+        thickness_mm={
+            value: _thickness_mm(mask.data[label.box] == value, mask.spacing_mm)
+            for value, label in labels.items()
+        },
         image_features=appearance.of_image(),
         mask_features=appearance.of_mask(labels),
     )
@@ -94,6 +100,12 @@ def _parts(mask: np.ndarray, speck_voxels: float) -> Parts:
         for size, box in zip(sizes, boxes, strict=True)
     )
     return Parts(count=1 + away, minor_share=round(1 - sizes.max() / sizes.sum(), 4))
+
+
+def _thickness_mm(mask: np.ndarray, spacing_mm: np.ndarray) -> float:
+    padded = np.pad(mask, 1)
+    faces = [np.count_nonzero(np.diff(padded, axis=axis)) for axis in range(3)]
+    return round(float(2 * np.count_nonzero(mask) / (faces / spacing_mm).sum()), 3)
 
 
 def _lie_apart(a: Box, b: Box) -> bool:

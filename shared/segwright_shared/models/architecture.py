@@ -53,6 +53,11 @@ class Architecture(FrozenRecord):
     def full_size_width(self) -> int:
         """The most feature maps of the input's size that a layer reads, which sets its memory."""
 
+    @property
+    @abstractmethod
+    def features_per_voxel(self) -> float:
+        """The values that training keeps for its backward pass, for each voxel of the input."""
+
     @abstractmethod
     def macs_per_voxel(self, channels: int, classes: int) -> float:
         """Multiply-adds for each voxel of the input."""

@@ -75,6 +75,16 @@ class Dense(Architecture):
     def full_size_width(self) -> int:
         return sum(layer.filters for layer in self.blocks[-1])
 
+    @property
+    def features_per_voxel(self) -> float:
+        """A layer's joined inputs, and its output before and after the norm and the activation."""
+        *layers, _ = self.wiring(channels=1, classes=1)
+        copies = 4 if self.activation == "swish" else 2
+        return sum(
+            (sum(sources.values()) + copies * layer.filters) / 2 ** (level * self.dimensions)
+            for _, layer, level, sources in layers
+        )
+
     def wiring(self, channels: int, classes: int) -> Iterator[WiredLayer]:
         """Every layer in the order that it runs, and last the head."""
         handed_on = {"image": channels}

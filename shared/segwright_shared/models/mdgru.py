@@ -33,6 +33,11 @@ class MdGru(Architecture):
     def full_size_width(self) -> int:
         return max(layer.channels for layer in self.layers)
 
+    @property
+    def features_per_voxel(self) -> float:
+        """Each of a layer's six GRUs keeps about eight values for each channel."""
+        return 6 * 8 * sum(layer.channels for layer in self.layers)
+
     def macs_per_voxel(self, channels: int, classes: int) -> float:
         total = 0
         for layer in self.layers:

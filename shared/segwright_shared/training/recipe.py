@@ -34,6 +34,7 @@ class Recipe(FrozenRecord):
 
     With `whole_slices`, each epoch instead visits every slice once, cut out around its centre.
     `steps` ends the training before its budget does; `decay` takes the rate to zero at the end.
+    With `fit_memory`, batches that the machine's memory cannot hold are halved until it can.
     """
 
     optimizer: Literal["muon", "adam", "adadelta"]
@@ -47,6 +48,7 @@ class Recipe(FrozenRecord):
     whole_slices: bool = False
     augmentation: Augmentation = Augmentation()
     weight_noise: bool = False
+    fit_memory: bool = False
     steps: int | None = Field(default=None, gt=0)
 
 

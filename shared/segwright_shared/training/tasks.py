@@ -43,10 +43,11 @@ class TrialResult(StoredRecord):
 
 
 class Trained(StoredRecord):
-    """An amount of training."""
+    """An amount of training. `notes` say how it departed from its recipe."""
 
     steps: int = 0
     seconds: float = 0
+    notes: tuple[str, ...] = ()
 
 
 class Publication(Training):

@@ -1,6 +1,7 @@
 """Training batches. Each depends only on the seed and the step, so trials can share them."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from segwright_shared.models.architecture import Shape
 from segwright_shared.training.recipe import Plan
 from segwright_trainer.data.cases import PreparedCase
 from segwright_trainer.data.intensities import IntensityChanges, random_changes, vary_intensities
@@ -22,6 +24,8 @@ from segwright_trainer.data.warping import (
 
 ANY_SLICE_SHARE = 0.2
 """Of the slices taken around a label, this share lies at any height, to learn where it ends."""
+LEAST_BATCH = 2
+"""With one sample, a batch norm learns to rely on statistics that serving does not have."""
 
 
 class Sampler:
@@ -31,12 +35,37 @@ class Sampler:
         self.cases, self.plan, self.seed, self.device = cases, plan, seed, device
         self.extract = PatchExtractor(plan.method.preprocessing.context, device)
         self.size = plan.recipe.gpu_batch_size if device.type == "cuda" else plan.recipe.batch_size
-        self.shapes = plan.recipe.sample_shapes
+        self.shapes, self.halvings = plan.recipe.sample_shapes, 0
         self.slices = [(case, z) for case in cases for z in range(case.shape[0])]
         self.cases_with = defaultdict(list)
         for case in cases:
             for label in case.foreground:
                 self.cases_with[label].append(case)
+
+    @property
+    def voxels(self) -> int:
+        """In the largest batch."""
+        return self.size * max(map(math.prod, self.shapes))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """For the model's card."""
+        sides = " x ".join(map(str, self.shapes[0]))
+        note = f"To fit the trainer's memory, batches were cut to {self.size} samples of {sides}."
+        return (note,) if self.halvings else ()
+
+    def halve(self) -> bool:
+        """Halve the number of samples, or else their longest side. False if neither can be done."""
+        multiple = self.plan.method.architecture.multiple
+        shapes = tuple(halved(shape, multiple) for shape in self.shapes)
+        if not self.plan.recipe.fit_memory or (self.size <= LEAST_BATCH and shapes == self.shapes):
+            return False
+        if self.size > LEAST_BATCH:
+            self.size = math.ceil(self.size / 2)
+        else:
+            self.shapes = shapes
+        self.halvings += 1
+        return True
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
         """Images (samples, channels, z, y, x), and each voxel's class (samples, z, y, x)."""
@@ -98,6 +127,15 @@ class Sampler:
         room = np.abs(case.shape - shape) / 2 + np.array(shape) // 8
         middle = (case.shape - 1) / 2
         return case, np.clip(centre, middle - room, middle + room)
+
+
+def halved(shape: Sequence[int], multiple: Shape) -> Shape:
+    """With its longest side halved to a multiple, unless every side is down to two multiples."""
+    sides = list(shape)
+    if axes := [axis for axis in range(3) if sides[axis] > 2 * multiple[axis]]:
+        axis = max(axes, key=lambda axis: sides[axis])
+        sides[axis] = math.ceil(sides[axis] / 2 / multiple[axis]) * multiple[axis]
+    return sides[0], sides[1], sides[2]
 
 
 def _near_label(

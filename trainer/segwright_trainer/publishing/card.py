@@ -36,7 +36,7 @@ def card_for(
     files: Path,
 ) -> ModelCard:
     config, scores, _ = evaluated
-    notes = (*request.notes, *SCORE_NOTES.get(scores.split, ()))
+    notes = (*request.notes, *trained.notes, *SCORE_NOTES.get(scores.split, ()))
     if parent and scores.source:
         notes = (*parent.notes, *notes, REFIT_NOTE.format(scores.source))
     terms = (*(parent.terms if parent else ()), session.dataset.terms)

@@ -65,7 +65,8 @@ def _train(session: TrainingSession, seconds: float) -> Trained:
         trainer = session.trainer(seconds)
         trainer.run(work.check_cancelled, work.note_progress)
         save_network(session.network, session.config, work.folder / WEIGHTS)
-        Trained(steps=trainer.step, seconds=trainer.spent_s).write(work.folder / TRAINED)
+        trained = Trained(steps=trainer.step, seconds=trainer.spent_s, notes=session.sampler.notes)
+        trained.write(work.folder / TRAINED)
         work.note_progress()
     return Trained.read(work.folder / TRAINED)
 

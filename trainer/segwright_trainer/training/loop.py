@@ -17,6 +17,7 @@ from segwright_trainer.networks.weights import write_tensors
 from segwright_trainer.training.cuda_graphs import CapturedStep
 from segwright_trainer.training.device import mixed_precision
 from segwright_trainer.training.losses import segmentation_loss
+from segwright_trainer.training.memory import is_out_of_memory
 from segwright_trainer.training.optimizers import optimizers_for
 
 CHECKPOINT_EVERY_S = 30
@@ -40,15 +41,28 @@ class Trainer:
     @property
     def progress(self) -> float:
         by_time = self.spent_s / self.budget_s
-        if self.recipe.steps is None:
-            return by_time
+        if by_time * (1 + 0.5 / max(self.step, 1)) >= 1:  # Another step would end further off.
+            return 1
         # Trials that share batches must share rates too, so there the clock only cuts in.
-        return 1 if by_time >= 1 else self.step / self.recipe.steps
+        return self.step / self.recipe.steps if self.recipe.steps else by_time
 
     def run(self, after_step: Callable[[], None], after_checkpoint: Callable[[], None]) -> None:
         self.network.train()
-        started, saved_s = time.monotonic() - self.spent_s, self.spent_s
+        started = time.monotonic() - self.spent_s
+        while self.progress < 1:
+            try:
+                self._take_steps(started, after_step, after_checkpoint)
+            except (RuntimeError, MemoryError) as error:
+                if not (is_out_of_memory(error) and self.sampler.halve()):
+                    raise
+                self.network.zero_grad()
+        self._check_finite()
+
+    def _take_steps(
+        self, started: float, after_step: Callable[[], None], after_checkpoint: Callable[[], None]
+    ) -> None:
         learn = CapturedStep(self._learn) if self.rate.is_cuda else self._learn
+        saved_s = self.spent_s
         with closing(self.sampler.batches(self.step)) as batches:
             while self.progress < 1:
                 self._set_rate()
@@ -59,7 +73,6 @@ class Trainer:
                     self.save()
                     after_checkpoint()
                     saved_s = self.spent_s
-        self._check_finite()
 
     def _set_rate(self) -> None:
         rate = self.recipe.learning_rate
@@ -89,12 +102,15 @@ class Trainer:
             for index, state in optimizer.state_dict()["state"].items():
                 tensors |= {f"{number}/{index}/{key}": value for key, value in state.items()}
         tensors["clock"] = torch.tensor([self.step, self.spent_s], dtype=torch.float64)
+        tensors["halvings"] = torch.tensor(self.sampler.halvings)
         write_tensors(tensors, self.checkpoint)
 
     def _resume(self) -> None:
         tensors = load_file(self.checkpoint)
         step, self.spent_s = tensors.pop("clock").tolist()
         self.step = int(step)
+        for _ in range(self.sampler.halvings, int(tensors.pop("halvings", 0))):
+            self.sampler.halve()
         self.network.load_state_dict(
             {key: tensors.pop(f"network/{key}") for key in self.network.state_dict()}
         )

@@ -13,6 +13,7 @@ from segwright_trainer.data.sampling import Sampler
 from segwright_trainer.networks.weights import build_network, inherit, load_network
 from segwright_trainer.training.device import training_device
 from segwright_trainer.training.loop import Trainer
+from segwright_trainer.training.memory import fitting_voxels
 
 
 class TrainingSession:
@@ -35,6 +36,9 @@ class TrainingSession:
         self.sampler = Sampler(
             self.prepared(self.split.training), request.plan, request.seed, self.device
         )
+        most_voxels = fitting_voxels(self.config.architecture, self.device)
+        while self.sampler.voxels > most_voxels and self.sampler.halve():
+            pass
         if request.initial_weights:
             parent = load_network(self.workspace.root / request.initial_weights).to(self.device)
             inherit(self.network, parent, self.sampler.batch(0)[0])

@@ -2,12 +2,16 @@
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor
 
 from segwright_shared.training.recipe import Plan
 from segwright_trainer.data.cases import PreparedCase
+from segwright_trainer.data.sampling import halved
 from segwright_trainer.data.warping import PatchExtractor, Placement
+from segwright_trainer.networks.network import Network
 from segwright_trainer.training.device import mixed_precision
+from segwright_trainer.training.losses import LOGITS_AT_ONCE
+from segwright_trainer.training.memory import fitting_voxels, is_out_of_memory
 
 VOXELS = {"cpu": 1_500_000, "cuda": 100_000_000}
 
@@ -24,26 +28,45 @@ class Validation:
         for case in cases:
             centre, shape = _validation_box(case, plan)
             images, classes = extract([Placement(case, centre)], shape.tolist())
-            self.samples.append((images[0], classes[0]))
+            self.samples.append((images[0], classes[0].byte()))
             voxels += int(shape.prod())
             if voxels > VOXELS[device.type] and not plan.recipe.whole_slices:
                 break
 
     @torch.no_grad()
-    def dice(self, network: nn.Module) -> float:
+    def dice(self, network: Network) -> float:
         network.eval()
+        classes = len(network.head.weight)
         kept = torch.tensor([0, *self.scored], device=self.device)
         scores = []
         for image, truth in self.samples:
-            with mixed_precision(self.device):
-                logits = network(image[None])[0]
-            counted = torch.isin(truth, kept)
-            found = kept[logits[kept].max(0).indices]
-            for label in self.scored:
-                a, b = (found == label) & counted, truth == label
-                scores.append(2 * (a & b).sum() / (a.sum() + b.sum()))
+            pairs = truth.long() * classes + _segmented(network, image, kept)
+            confusion = pairs.flatten().bincount(minlength=classes**2).view(classes, -1)
+            confusion = confusion[kept][:, kept]
+            scores.append((2 * confusion.diag() / (confusion.sum(0) + confusion.sum(1)))[1:])
         network.train()
-        return torch.stack(scores).nanmean().nan_to_num().item()
+        return torch.cat(scores).nanmean().nan_to_num().item()
+
+
+def _segmented(network: Network, image: Tensor, kept: Tensor) -> Tensor:
+    """Each voxel's likeliest class among `kept`. What the memory cannot hold is done in halves."""
+    shape, device = image.shape[1:], image.device
+    half = halved(shape, network.architecture.multiple)
+    if network.architecture.dimensions == 2 and shape[0] > 1:  # This changes no result.
+        half = (-(-shape[0] // 2), shape[1], shape[2])
+    if half == shape or shape.numel() <= fitting_voxels(network.architecture, device):
+        try:
+            with mixed_precision(device):
+                features, weight, bias = network.voxel_features(image[None])
+            parts = features.split(LOGITS_AT_ONCE[device.type] // len(kept))
+            logits = (torch.addmm(bias[kept, None], weight[kept], x.float().T) for x in parts)
+            return kept[torch.cat([each.max(0).indices for each in logits])].view(shape)
+        except (RuntimeError, MemoryError) as error:
+            if half == shape or not is_out_of_memory(error):
+                raise
+    axis = next(axis for axis in range(3) if half[axis] < shape[axis])
+    halves = image.split(half[axis], axis + 1)
+    return torch.cat([_segmented(network, each, kept) for each in halves], axis)
 
 
 def _validation_box(case: PreparedCase, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
