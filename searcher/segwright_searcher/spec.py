@@ -74,7 +74,7 @@ def _plan(
 ) -> Plan:
     architecture = request.config.architecture
     if parent:
-        plan = fine_tuning_plan(parent.card, dataset, request.refit)
+        plan = fine_tuning_plan(parent.card, dataset)
         config, recipe = plan.method, plan.recipe
     else:
         planner = planner_for(

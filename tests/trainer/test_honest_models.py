@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 import segwright
@@ -19,6 +20,7 @@ from segwright_shared.labels import Label
 from segwright_shared.metrics.masks import dice
 from segwright_shared.models.inference_config import Postprocessing
 from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.workspace.paths import WEIGHTS
 from segwright_trainer.publishing import publication
 from segwright_trainer.publishing.postprocessing import choose_postprocessing, harmless_part
 from segwright_trainer.publishing.scoring import score_case, summarise
@@ -244,3 +246,30 @@ def test_a_worst_case_shows_what_was_missed_and_what_was_added():
     last = picture.crop((2 * picture.width // 3, 40, picture.width, picture.height))
     colours = {colour for _, colour in last.getcolors()} - {(0, 0, 0)}
     assert {np.argmax(colour) for colour in colours} == {np.argmax(WRONG), np.argmax(MISSED)}
+
+
+def test_fine_tuning_keeps_what_the_parent_knew(workspace, add, train, segment):
+    """The parent knows a bright and a dark organ, and the site's scans have only bright ones."""
+
+    def scan(number, brightness):
+        return body(number, organ, 10, (300, brightness))
+
+    add([scan(n, (300, 30)[n % 2]) for n in range(10)], ["organ"])
+    site = add([scan(n, 300) for n in range(20, 23)], ["organ"], "site")
+    train(80)
+    same = spec_for(SearchRequest(dataset="scans", name="x", base="model"), workspace)
+    other = spec_for(SearchRequest(dataset="site", name="x", base="model"), workspace)
+    assert same.plan.recipe.rehearsal is None
+    assert other.plan.recipe.rehearsal.most_steps == 100 * len(site.patients)
+
+    parent, (tuned, _) = (
+        ModelRegistry(workspace).get("model"),
+        train(60, dataset="site", base="model"),
+    )
+    before, after = (load_file(model.folder / WEIGHTS) for model in (parent, tuned))
+    assert all(
+        before[key].equal(after[key]) == ("running" in key) for key in before if before[key].ndim
+    )
+    ModelRegistry(workspace).promote("model", tuned.card.version)
+    image, truth = scan(40, 30)
+    assert dice(segment(image).mask > 0, truth.data > 0) > 0.9

@@ -109,3 +109,15 @@ def test_intensities_change_only_as_much_as_is_drawn():
     amounts = np.zeros_like(changes.amounts)
     amounts[..., 1:3] = 1
     assert torch.allclose(vary_intensities(images, IntensityChanges(amounts, 0)), images, atol=1e-4)
+
+
+def test_severe_changes_shrink_and_cut_some_samples_with_their_labels(sampler_for, dataset):
+    def labelled(share):
+        augmentation = Augmentation(share=1, intensity=True, severe_share=share)
+        plan = default_plan(dataset, augmentation=augmentation, foreground_share=1, batch_size=32)
+        images, classes = sampler_for(plan).batch(0)
+        assert images.isfinite().all() and not classes[(images == 0).all(1)].any()
+        return classes.count_nonzero(), (images == 0).float().mean()
+
+    (usual, usually_cut), (severe, cut) = labelled(0), labelled(1)
+    assert severe < 0.6 * usual and cut > usually_cut + 0.1

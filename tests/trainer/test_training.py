@@ -2,14 +2,16 @@ import pytest
 import torch
 
 from segwright_searcher.planning.dense import starting_network
+from segwright_shared.datasets.register import add_dataset
 from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import SegwrightError
 from segwright_trainer.data.cases import prepared_cases
 from segwright_trainer.data.sampling import Sampler
 from segwright_trainer.networks.weights import build_network
-from segwright_trainer.training import cuda_graphs
+from segwright_trainer.training import cuda_graphs, validation
 from segwright_trainer.training.loop import Trainer
 from segwright_trainer.training.validation import Validation
+from tests.support.bodies import MIDDLE, ball, bodies, write_bodies
 from tests.support.training import add_phantoms, default_plan
 
 CPU = torch.device("cpu")
@@ -81,3 +83,19 @@ def test_a_captured_step_learns_what_an_eager_one_does(trainer_for, optimizer, m
         eager.run(nothing, nothing)
     states = captured.network.state_dict(), eager.network.state_dict()
     torch.testing.assert_close(*states, atol=5e-3, rtol=5e-2)
+
+
+def test_large_cases_are_validated_across_their_sizes(workspace, tmp_path, monkeypatch):
+    def organ(number, rng):
+        return [(1, ball(MIDDLE, 10 + 2 * number, rng))]
+
+    folder = write_bodies(tmp_path / "sizes", bodies(12, organ), ["organ"])
+    datasets = DatasetRegistry(workspace)
+    dataset = add_dataset(datasets, "sizes", folder)
+    plan = default_plan(dataset)
+    cases = prepared_cases(datasets, dataset, list(dataset.cases), plan.method)
+    monkeypatch.setitem(validation.VOXELS, "cpu", 30_000)
+    truths = [truth for _, truth in Validation(cases, plan, CPU).samples]
+    assert len(truths) == 6 and sum(truth.numel() for truth in truths) <= 60_000
+    labelled = sorted(int(truth.sum()) for truth in truths)
+    assert 0 < 5 * labelled[0] < labelled[-1]

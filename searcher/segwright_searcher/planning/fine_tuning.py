@@ -6,12 +6,17 @@ from segwright_shared.datasets.dataset import Dataset
 from segwright_shared.errors import InputError
 from segwright_shared.models.card import ModelCard
 from segwright_shared.models.inference_config import Postprocessing
-from segwright_shared.training.recipe import Plan
+from segwright_shared.training.recipe import Augmentation, Plan, Recipe, Rehearsal
 
-FINE_TUNING_RATE = 0.5
+CONTINUED_RATE = 0.5
+REHEARSED_RATE = 0.15
+PARENT_AS_PATIENTS = 24
+"""The parent's answers weigh as much as the labels of so many patients."""
+LEAST_WEIGHT = 0.5
+STEPS_PER_PATIENT = 100
 
 
-def fine_tuning_plan(parent: ModelCard, dataset: Dataset, refit: bool) -> Plan:
+def fine_tuning_plan(parent: ModelCard, dataset: Dataset) -> Plan:
     _check_labels(parent, dataset)
     preprocessing = parent.method.preprocessing.replace(channels=_channels(parent, dataset))
     config = parent.method.replace(
@@ -20,9 +25,30 @@ def fine_tuning_plan(parent: ModelCard, dataset: Dataset, refit: bool) -> Plan:
     if (mirror := parent.training.mirror) and not mirror[2]:  # A few cases may not show a side.
         dataset = dataset.replace(mirror_axes=(False, False, False))
     recipe = planner_for(config.architecture.kind).recipe(dataset, config)
-    return Plan(
-        method=config, recipe=recipe.replace(learning_rate=recipe.learning_rate * FINE_TUNING_RATE)
+    has_its_data = set(parent.training.seen) <= {case.digest for case in dataset.cases}
+    if has_its_data or preprocessing != parent.method.preprocessing:  # There is nothing to forget.
+        recipe = recipe.replace(learning_rate=recipe.learning_rate * CONTINUED_RATE)
+    else:
+        recipe = _with_rehearsal(recipe, len(dataset.patients))
+    return Plan(method=config, recipe=recipe)
+
+
+def _with_rehearsal(recipe: Recipe, patients: int) -> Recipe:
+    """The labels are learnt on samples like the site's own, and the parent's answers on others."""
+    usual = recipe.augmentation
+    rehearsal = Rehearsal(
+        weight=max(PARENT_AS_PATIENTS / patients, LEAST_WEIGHT),
+        augmentation=usual.replace(share=1, scale=(0.7, 1.4)),
+        most_steps=STEPS_PER_PATIENT * patients,
     )
+    slight = Augmentation(
+        share=usual.share,
+        rotation_degrees=15,
+        scale=(0.9, 1.1),
+        mirror=(False, False, usual.mirror[2]),
+    )
+    rate = recipe.learning_rate * REHEARSED_RATE
+    return recipe.replace(learning_rate=rate, augmentation=slight, rehearsal=rehearsal)
 
 
 def _check_labels(parent: ModelCard, dataset: Dataset) -> None:

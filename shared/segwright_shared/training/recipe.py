@@ -16,6 +16,10 @@ class Augmentation(FrozenRecord):
     A `share` of the samples is rotated and scaled in plane, from step `warp_from_step` on.
     With `rotation_step_degrees`, the angle is a multiple of it. Deformation is by random vectors
     with a deviation of `deformation`, `deformation_grid` apart.
+
+    Each of these befalls a `severe_share` of the samples: shrinking to as little as
+    `severe_scale`, and with `intensity` also strong noise, strong shading, and a field of view
+    that ends within the sample.
     """
 
     share: float = Field(default=0, ge=0, le=1)
@@ -27,6 +31,20 @@ class Augmentation(FrozenRecord):
     deformation: tuple[float, float, float] = (0, 0, 0)
     deformation_grid: Shape = (15, 75, 75)
     intensity: bool = False
+    severe_share: float = Field(default=0, ge=0, le=1)
+    severe_scale: float = Field(default=0.45, gt=0)
+
+
+class Rehearsal(FrozenRecord):
+    """Keeps a fine-tuned network from forgetting, without its parent's data.
+
+    Half a batch more is changed by `augmentation`, so as to stand for other sites, and on it the
+    network learns its parent's answers. That loss has this `weight`.
+    """
+
+    weight: float = Field(gt=0)
+    augmentation: Augmentation
+    most_steps: int = Field(gt=0)
 
 
 class Recipe(FrozenRecord):
@@ -49,6 +67,7 @@ class Recipe(FrozenRecord):
     augmentation: Augmentation = Augmentation()
     weight_noise: bool = False
     fit_memory: bool = False
+    rehearsal: Rehearsal | None = None
     steps: int | None = Field(default=None, gt=0)
 
 

@@ -20,7 +20,9 @@ class IntensityChanges(NamedTuple):
     noise_seed: int
 
 
-def random_changes(samples: int, channels: int, rng: np.random.Generator) -> IntensityChanges:
+def random_changes(
+    samples: int, channels: int, rng: np.random.Generator, severe_share: float = 0
+) -> IntensityChanges:
     def sometimes(chance: float, low: float, high: float) -> np.ndarray:
         size = (samples, channels, 1)
         return rng.uniform(low, high, size) * (rng.random(size) < chance)
@@ -29,6 +31,10 @@ def random_changes(samples: int, channels: int, rng: np.random.Generator) -> Int
     gamma, contrast = np.exp(sometimes(0.4, -0.4, 0.4)), np.exp(sometimes(0.5, -0.35, 0.35))
     brightness, noise = sometimes(0.5, -0.3, 0.3), sometimes(0.2, 0, 0.2)
     field = rng.normal(size=(samples, channels, FIELD_KNOTS**2)) * sometimes(0.3, 0, 0.25)
+    if severe_share:
+        noise = np.maximum(noise, sometimes(severe_share, 0.2, 0.6))
+        field += rng.normal(size=field.shape) * sometimes(severe_share, 0.25, 0.5)
+        contrast *= np.exp(sometimes(severe_share, -0.7, 0.5))
     amounts = np.concatenate([blur, gamma, contrast, brightness, noise, field], 2, dtype=np.float32)
     return IntensityChanges(amounts, int(rng.integers(2**31)))
 

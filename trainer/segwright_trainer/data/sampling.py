@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,12 +21,21 @@ from segwright_trainer.data.warping import (
     Placement,
     random_deformation,
     random_matrix,
+    to_device,
 )
 
 ANY_SLICE_SHARE = 0.2
 """Of the slices taken around a label, this share lies at any height, to learn where it ends."""
 LEAST_BATCH = 2
 """With one sample, a batch norm learns to rely on statistics that serving does not have."""
+
+
+class Draw(NamedTuple):
+    """A batch on the host. `in_view` is (samples, y, x), and false where a scan is made to end."""
+
+    crops: Crops
+    changes: IntensityChanges | None = None
+    in_view: np.ndarray | None = None
 
 
 class Sampler:
@@ -35,6 +45,7 @@ class Sampler:
         self.cases, self.plan, self.seed, self.device = cases, plan, seed, device
         self.extract = PatchExtractor(plan.method.preprocessing.context, device)
         self.size = plan.recipe.gpu_batch_size if device.type == "cuda" else plan.recipe.batch_size
+        self.augmentation = plan.recipe.augmentation
         self.shapes, self.halvings = plan.recipe.sample_shapes, 0
         self.slices = [(case, z) for case in cases for z in range(case.shape[0])]
         self.cases_with = defaultdict(list)
@@ -69,7 +80,7 @@ class Sampler:
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
         """Images (samples, channels, z, y, x), and each voxel's class (samples, z, y, x)."""
-        return self._augmented(*self._draw(step))
+        return self._augmented(self._draw(step))
 
     def batches(self, first_step: int) -> Generator[tuple[Tensor, Tensor], None, None]:
         """Every batch from a step on. Each is read from its cases while the one before is used."""
@@ -77,11 +88,11 @@ class Sampler:
             upcoming = thread.submit(self._draw, first_step)
             for step in itertools.count(first_step + 1):
                 drawn, upcoming = upcoming.result(), thread.submit(self._draw, step)
-                yield self._augmented(*drawn)
+                yield self._augmented(drawn)
 
-    def _draw(self, step: int) -> tuple[Crops, IntensityChanges | None]:
+    def _draw(self, step: int) -> Draw:
         """All of a batch's random choices, and its voxels, on the host."""
-        augmentation = self.plan.recipe.augmentation
+        augmentation = self.augmentation
         rng = np.random.default_rng([self.seed, step])
         shape = self.shapes[step % len(self.shapes)]
         with_context = (shape[0] + 2 * self.extract.context, *shape[1:])
@@ -95,13 +106,20 @@ class Sampler:
         ]
         crops = self.extract.crop(samples, shape)
         if not augmentation.intensity:
-            return crops, None
-        return crops, random_changes(self.size, crops.images.shape[1], rng)
+            return Draw(crops)
+        share = augmentation.severe_share
+        changes = random_changes(self.size, crops.images.shape[1], rng, share)
+        views = [_field_of_view(shape, share, rng) for _ in samples] if share else None
+        return Draw(crops, changes, np.array(views) if views else None)
 
-    def _augmented(self, crops: Crops, changes: IntensityChanges | None) -> tuple[Tensor, Tensor]:
+    def _augmented(self, draw: Draw) -> tuple[Tensor, Tensor]:
+        crops, changes, in_view = draw
         images, classes = self.extract.warp(crops)
         if changes:
             images = vary_intensities(images, changes)
+        if in_view is not None:
+            inside = to_device(in_view, self.device)[:, None]
+            images, classes = images.mul_(inside[:, None]), classes.mul_(inside)
         return self.extract.with_neighbours(images), classes
 
     def _place(
@@ -136,6 +154,15 @@ def halved(shape: Sequence[int], multiple: Shape) -> Shape:
         axis = max(axes, key=lambda axis: sides[axis])
         sides[axis] = math.ceil(sides[axis] / 2 / multiple[axis]) * multiple[axis]
     return sides[0], sides[1], sides[2]
+
+
+def _field_of_view(shape: Shape, cut_share: float, rng: np.random.Generator) -> np.ndarray:
+    """A cut takes up to two fifths of the sample from one side."""
+    inside = np.ones(shape[1:], bool)
+    if rng.random() < cut_share:
+        from_side = np.rot90(inside, int(rng.integers(4)))
+        from_side[: int(rng.uniform(0, 0.4) * len(from_side))] = False
+    return inside
 
 
 def _near_label(

@@ -54,7 +54,10 @@ def random_matrix(augmentation: Augmentation, step: int, rng: np.random.Generato
         else:
             degrees = rng.uniform(-limit, limit)
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-        scale = math.exp(rng.uniform(*np.log(augmentation.scale)))
+        scales = augmentation.scale
+        if augmentation.severe_share and rng.random() < augmentation.severe_share:
+            scales = augmentation.severe_scale, scales[0]
+        scale = math.exp(rng.uniform(*np.log(scales)))
         matrix[1:, 1:] = matrix[1:, 1:] @ np.array([[cos, -sin], [sin, cos]]) / scale
     return matrix
 

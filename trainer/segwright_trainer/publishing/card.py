@@ -61,6 +61,7 @@ def _provenance(
     request: Publication, session: TrainingSession, trained: Trained, parent: Provenance | None
 ) -> Provenance:
     stages: list[Trained | Provenance] = [trained, request.inherited, *([parent] if parent else [])]
+    recipe = request.plan.recipe
     seen, validated = seen_and_validated(session.split.training, session.split.validation, parent)
     return Provenance(
         command=f"{parent.command} && {request.command}" if parent else request.command,
@@ -70,7 +71,7 @@ def _provenance(
         steps=sum(stage.steps for stage in stages),
         seconds=round(sum(stage.seconds for stage in stages), 1),
         device=device_name(session.device),
-        mirror=request.plan.recipe.augmentation.mirror,
+        mirror=(recipe.rehearsal or recipe).augmentation.mirror,
         search=request.search,
         parent=request.parent,
         seen=seen,

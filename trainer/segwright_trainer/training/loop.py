@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import closing
 from pathlib import Path
 
@@ -27,6 +27,8 @@ WARM_UP_STEPS = 10
 class Trainer:
     """Trains until the recipe's steps or `budget_s` are used up, resuming from its checkpoint."""
 
+    updates_norms = True
+
     def __init__(
         self, network: Network, sampler: Sampler, recipe: Recipe, budget_s: float, checkpoint: Path
     ) -> None:
@@ -47,7 +49,7 @@ class Trainer:
         return self.step / self.recipe.steps if self.recipe.steps else by_time
 
     def run(self, after_step: Callable[[], None], after_checkpoint: Callable[[], None]) -> None:
-        self.network.train()
+        self.network.train(self.updates_norms)
         started = time.monotonic() - self.spent_s
         while self.progress < 1:
             try:
@@ -63,7 +65,7 @@ class Trainer:
     ) -> None:
         learn = CapturedStep(self._learn) if self.rate.is_cuda else self._learn
         saved_s = self.spent_s
-        with closing(self.sampler.batches(self.step)) as batches:
+        with closing(self._batches()) as batches:
             while self.progress < 1:
                 self._set_rate()
                 learn(*next(batches))
@@ -74,6 +76,9 @@ class Trainer:
                     after_checkpoint()
                     saved_s = self.spent_s
 
+    def _batches(self) -> Generator[tuple[Tensor, Tensor], None, None]:
+        return self.sampler.batches(self.step)
+
     def _set_rate(self) -> None:
         rate = self.recipe.learning_rate
         if self.recipe.decay:
@@ -82,12 +87,15 @@ class Trainer:
 
     def _learn(self, images: Tensor, classes: Tensor) -> None:
         """One step. On a GPU it is captured: see `CapturedStep` for what it may not do."""
-        with mixed_precision(self.sampler.device):
-            output = self.network.voxel_features(images)
-        segmentation_loss(output, classes, self.recipe.dice_loss).backward()
+        self._loss(images, classes).backward()
         for optimizer in self.optimizers:
             optimizer.step()
             optimizer.zero_grad()
+
+    def _loss(self, images: Tensor, classes: Tensor) -> Tensor:
+        with mixed_precision(self.sampler.device):
+            output = self.network.voxel_features(images)
+        return segmentation_loss(output, classes, self.recipe.dice_loss)
 
     def _check_finite(self) -> None:
         if not all(value.isfinite().all() for value in self.network.state_dict().values()):

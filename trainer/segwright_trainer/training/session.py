@@ -12,6 +12,7 @@ from segwright_trainer.data.cases import PreparedCase, prepared_cases
 from segwright_trainer.data.sampling import Sampler
 from segwright_trainer.networks.weights import build_network, inherit, load_network
 from segwright_trainer.training.device import training_device
+from segwright_trainer.training.fine_tuning import FineTuner
 from segwright_trainer.training.loop import Trainer
 from segwright_trainer.training.memory import fitting_voxels
 
@@ -47,5 +48,6 @@ class TrainingSession:
         return prepared_cases(self.datasets, self.dataset, cases, self.config)
 
     def trainer(self, budget_s: float) -> Trainer:
-        checkpoint = self.work.folder / CHECKPOINT
-        return Trainer(self.network, self.sampler, self.request.plan.recipe, budget_s, checkpoint)
+        recipe = self.request.plan.recipe
+        kind = FineTuner if recipe.rehearsal and self.request.initial_weights else Trainer
+        return kind(self.network, self.sampler, recipe, budget_s, self.work.folder / CHECKPOINT)

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from segwright_shared.datasets.splits import spread
+from segwright_shared.models.architecture import Shape
 from segwright_shared.training.recipe import Plan
 from segwright_trainer.data.cases import PreparedCase
 from segwright_trainer.data.sampling import halved
@@ -14,27 +16,34 @@ from segwright_trainer.training.losses import LOGITS_AT_ONCE
 from segwright_trainer.training.memory import fitting_voxels, is_out_of_memory
 
 VOXELS = {"cpu": 1_500_000, "cuda": 100_000_000}
+LEAST_CASES = 6
+
+Box = tuple[PreparedCase, np.ndarray, np.ndarray]
+"""A case, with a centre and a shape in it."""
 
 
 class Validation:
-    """Each case's box around its labels, or the recipe's cut of every slice."""
+    """Each case's box around its labels, or the recipe's cut of every slice.
+
+    Where not all fit in `VOXELS`, some are drawn across the sizes, and large boxes are cut down.
+    """
 
     def __init__(self, cases: list[PreparedCase], plan: Plan, device: torch.device) -> None:
         config = plan.method
         extract = PatchExtractor(config.preprocessing.context, device)
         self.device = device
         self.scored = [n for n, label in enumerate(config.labels, 1) if not label.ignored]
-        self.samples, voxels = [], 0
-        for case in cases:
-            centre, shape = _validation_box(case, plan)
+        boxes = [(case, *_validation_box(case, plan)) for case in cases]
+        if not plan.recipe.whole_slices:
+            boxes = _within(boxes, VOXELS[device.type], config.architecture.multiple)
+        self.samples = []
+        for case, centre, shape in boxes:
             images, classes = extract([Placement(case, centre)], shape.tolist())
             self.samples.append((images[0], classes[0].byte()))
-            voxels += int(shape.prod())
-            if voxels > VOXELS[device.type] and not plan.recipe.whole_slices:
-                break
 
     @torch.no_grad()
     def dice(self, network: Network) -> float:
+        was_training = network.training
         network.eval()
         classes = len(network.head.weight)
         kept = torch.tensor([0, *self.scored], device=self.device)
@@ -44,7 +53,7 @@ class Validation:
             confusion = pairs.flatten().bincount(minlength=classes**2).view(classes, -1)
             confusion = confusion[kept][:, kept]
             scores.append((2 * confusion.diag() / (confusion.sum(0) + confusion.sum(1)))[1:])
-        network.train()
+        network.train(was_training)
         return torch.cat(scores).nanmean().nan_to_num().item()
 
 
@@ -80,3 +89,22 @@ def _validation_box(case: PreparedCase, plan: Plan) -> tuple[np.ndarray, np.ndar
     if architecture.dimensions == 2:
         centre[0], shape[0] = middle[0], case.shape[0]
     return centre, shape.astype(int)
+
+
+def _within(boxes: list[Box], voxels: int, multiple: Shape) -> list[Box]:
+    """A box that is cut down is centred on one label, each in its turn."""
+    count = max(int(voxels / np.mean([shape.prod() for _, _, shape in boxes])), LEAST_CASES)
+    chosen = spread(
+        sorted(boxes, key=lambda box: np.prod(box[0].bounds[1] - box[0].bounds[0])), count
+    )
+    most = max(2 * voxels / len(chosen), np.prod(multiple) * 8)
+    cut = []
+    for turn, (case, centre, whole) in enumerate(chosen):
+        shape = whole
+        while shape.prod() > most:
+            shape = np.array(halved(shape.tolist(), multiple))
+        if places := list(case.foreground.values()):
+            room = (whole - shape) / 2
+            centre = np.clip(places[turn % len(places)].mean(axis=0), centre - room, centre + room)
+        cut.append((case, centre, shape))
+    return cut
