@@ -1,7 +1,7 @@
 """Register a dataset, and search or train on it."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from os import PathLike
 from pathlib import Path
@@ -33,15 +33,23 @@ Config = str | PathLike[str] | Mapping[str, Any] | None
 
 @quiet_pydicom()
 def add_dataset(
-    name: str, path: str | PathLike[str], labels: str | PathLike[str] | None = None
+    name: str,
+    path: str | PathLike[str] | Sequence[str | PathLike[str]],
+    labels: str | PathLike[str] | None = None,
 ) -> Dataset:
     """Check the labelled scans at `path`, and keep a copy of them under `name`.
 
+    Several paths, such as one for each centre, make one dataset.
     `labels` is a YAML file that names the labels, and sets their kinds and sides. The result's
     `warnings` point out labels that are rare, or missing from some cases.
     """
     datasets = DatasetRegistry(Workspace.from_settings())
-    return register.add_dataset(datasets, name, Path(path), Path(labels) if labels else None)
+    paths = [Path(path)] if isinstance(path, str | PathLike) else [Path(each) for each in path]
+    if not paths:
+        raise InputError("Give at least one folder of labelled scans.")
+    return register.add_dataset(
+        datasets, name, *paths, labels_file=Path(labels) if labels else None
+    )
 
 
 def search(

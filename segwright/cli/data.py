@@ -20,7 +20,7 @@ app.add_typer(datasets, name="dataset")
 @datasets.command()
 def add(
     name: str,
-    path: Path,
+    path: Annotated[list[Path], typer.Argument(help="A folder, or one for each centre.")],
     labels: Annotated[
         Path | None,
         typer.Option(help="YAML that names the labels, and sets their kinds and sides."),

@@ -195,3 +195,24 @@ def test_a_pack_carries_a_dataset(datasets, folder, tmp_path):
         np.corrcoef(study.channels[0].data.ravel(), study_there.channels[0].data.ravel())[0, 1]
         > 0.999
     )
+
+
+def test_several_folders_make_one_dataset_and_each_fold_gets_its_share_of_each(datasets, tmp_path):
+    cases = phantom_cases(15)
+    north = write_dataset(tmp_path / "north", cases[:10], LABELS)
+    south = write_dataset(tmp_path / "south", cases[10:], LABELS)
+    (south / "patients.csv").write_text(
+        "case,patient\n" + "".join(f"case{n},s{n}\n" for n in range(5))
+    )
+    dataset = add_dataset(datasets, "both", north, south)
+    assert {"north/case0", "south/case0", "case9"} < {case.id for case in dataset.cases}
+    for fold in range(5):
+        assert sorted(case.source for case in split(dataset, fold).test) == [
+            "north",
+            "north",
+            "south",
+        ]
+
+    swapped = write_dataset(tmp_path / "west", cases[:2], {"wall": 1, "crescent": 2, "cavity": 3})
+    with pytest.raises(InputError, match=r"west has .* need the same labels"):
+        add_dataset(datasets, "mixed", north, swapped)

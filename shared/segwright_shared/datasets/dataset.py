@@ -27,6 +27,7 @@ class Case(FrozenRecord):
 
     `parts` is by the value of each label that it has, with 0 for all of them together.
     `thickness_mm` is by label too: twice its volume over its surface, which for a sheet is its own.
+    `source` names the folder that it came from, in a dataset that was made of several.
     """
 
     id: str
@@ -37,6 +38,7 @@ class Case(FrozenRecord):
     extent_mm: tuple[float, float, float]
     labelled_ml: float
     # A dataset's digest covers its cases' `repr`, and these follow from the rest.
+    source: str = Field(default="", repr=False)
     parts: dict[int, Parts] = Field(default_factory=dict, repr=False)
     thickness_mm: dict[int, float] = Field(default_factory=dict, repr=False)
     image_features: Features = Field(default_factory=dict, repr=False)

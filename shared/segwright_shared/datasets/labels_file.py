@@ -41,7 +41,7 @@ SPELLINGS = {"none": None, "lesion": "lesions", "mri": "MR"} | {
 def with_labels_file(raw: RawDataset, path: Path) -> RawDataset:
     content = read_yaml(path)
     try:
-        sections = _fields(content, tuple(SETTABLE), "the file")
+        sections = _fields(content, (*SETTABLE, "terms"), "the file")
         labels = _changed(raw.labels, [x.value for x in raw.labels], sections, "labels")
         channels = _changed(raw.channels, range(len(raw.channels)), sections, "channels")
     except ValidationError as error:
@@ -50,7 +50,9 @@ def with_labels_file(raw: RawDataset, path: Path) -> RawDataset:
         raise InputError(f"{path}: {error}.") from None
     if all(label.ignored for label in labels):
         raise InputError(f"{path}: every label is ignored.")
-    return replace(raw, labels=labels, channels=channels)
+    if not isinstance(terms := sections.get("terms", raw.terms), str | None):
+        raise InputError(f"{path}: terms is the text of the data's licence and credit.")
+    return replace(raw, labels=labels, channels=channels, terms=terms)
 
 
 def _changed(

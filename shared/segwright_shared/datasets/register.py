@@ -24,6 +24,7 @@ from segwright_shared.datasets.layouts.raw import RawCase, RawDataset
 from segwright_shared.datasets.layouts.table import find_raw_dataset
 from segwright_shared.datasets.meanings import inferred
 from segwright_shared.datasets.patients import with_patients
+from segwright_shared.datasets.pooling import pooled
 from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.orientation import has_thick_slices
@@ -33,17 +34,13 @@ MAX_READERS = 8
 
 
 def add_dataset(
-    datasets: DatasetRegistry, name: str, path: Path, labels_file: Path | None = None
+    datasets: DatasetRegistry, name: str, *paths: Path, labels_file: Path | None = None
 ) -> Dataset:
     """Adding the same scans under the same name again changes nothing."""
     folder = datasets.folder(name)
-    raw = find_raw_dataset(path)
-    files = Files(path)
-    for table in files.named("patients.csv")[:1]:
-        raw = with_patients(raw, table)
-    raw = _with_licence(raw, files)
-    if labels_file:
-        raw = with_labels_file(raw, labels_file)
+    sources = {path: _described(path, labels_file) for path in paths}
+    raw = pooled(sources) if len(sources) > 1 else sources[paths[0]]
+    path = " with ".join(map(str, sources))
     if folder.exists():
         given, stored = _check_all(name, raw, path, None), datasets.get(name)
         if given.digest != stored.digest:
@@ -58,6 +55,14 @@ def add_dataset(
     return dataset
 
 
+def _described(path: Path, labels_file: Path | None) -> RawDataset:
+    raw, files = find_raw_dataset(path), Files(path)
+    for table in files.named("patients.csv")[:1]:
+        raw = with_patients(raw, table)
+    raw = _with_licence(raw, files)
+    return with_labels_file(raw, labels_file) if labels_file else raw
+
+
 def _with_licence(raw: RawDataset, files: Files) -> RawDataset:
     """Where the layout gives no terms, the opening of a licence file at the top stands for them."""
     for path in files.paths if not raw.terms else ():
@@ -67,7 +72,7 @@ def _with_licence(raw: RawDataset, files: Files) -> RawDataset:
     return raw
 
 
-def _check_all(name: str, raw: RawDataset, path: Path, folder: Path | None) -> Dataset:
+def _check_all(name: str, raw: RawDataset, path: str, folder: Path | None) -> Dataset:
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_READERS)) as pool:
         checked = list(pool.map(partial(_take_case, raw, folder), raw.cases))
     fingerprints = [each for each in checked if isinstance(each, CaseFingerprint)]
@@ -84,7 +89,8 @@ def _check_all(name: str, raw: RawDataset, path: Path, folder: Path | None) -> D
     spacings_mm = [np.sort(each.grid.spacing_mm) for each in fingerprints]
     thick_slices = has_thick_slices(np.median(spacings_mm, axis=0))
     cases = [
-        s.case(thick_slices, patient) for s, patient in zip(fingerprints, patients, strict=True)
+        each.case(thick_slices, patient).replace(source=case.source)
+        for each, patient, case in zip(fingerprints, patients, raw.cases, strict=True)
     ]
     content = (raw.channels, raw.labels, cases, [s.mask_digest for s in fingerprints])
     fields = {

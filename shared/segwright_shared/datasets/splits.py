@@ -34,9 +34,9 @@ class Patient(NamedTuple):
 def split(dataset: Dataset, fold: int, stratified: bool = True) -> Split:
     """Hold one of five folds out for the test, and an eighth of the rest for validation.
 
-    Patients are dealt to the folds by their rarest label and then by labelled volume, so that each
-    fold gets its share of both. With few patients the fold is the validation set, and there is no
-    test.
+    Patients are dealt to the folds by their rarest label, their source and their labelled volume,
+    so that each fold gets its share of each. With few patients the fold is the validation set, and
+    there is no test.
     """
     patients = _patients(dataset, stratified)
     count = min(FOLDS, len(patients))
@@ -58,7 +58,7 @@ def spread(items: Sequence[T], count: int) -> list[T]:
 
 
 def _patients(dataset: Dataset, stratified: bool) -> list[Patient]:
-    """Those with the rarest labels first, and otherwise from the least labelled volume up."""
+    """Those with the rarest labels first; then by source, from the least labelled volume up."""
     by_name = defaultdict(list)
     for case in dataset.cases:
         by_name[case.patient].append(case)
@@ -73,9 +73,12 @@ def _patients(dataset: Dataset, stratified: bool) -> list[Patient]:
         for cases, values in zip(by_name.values(), owned, strict=True)
     ]
     strata = [*rare, None]
-    return sorted(
-        patients, key=lambda p: (strata.index(p.rarest), max(c.labelled_ml for c in p.cases))
-    )
+
+    def order(patient: Patient) -> tuple[int, str, float]:
+        cases, rarest = patient
+        return strata.index(rarest), cases[0].source, max(case.labelled_ml for case in cases)
+
+    return sorted(patients, key=order)
 
 
 def _dealt(patients: list[Patient], count: int) -> list[list[Patient]]:

@@ -42,7 +42,7 @@ def open_packed(path: Path) -> RawDataset:
             f"{path} is a file, but not one from `segwright dataset pack`. Give a folder."
         ) from None
     cases = [
-        RawCase(case.id, case.patient, partial(_read_case, path, number))
+        RawCase(case.id, case.patient, partial(_read_case, path, number), case.source)
         for number, case in enumerate(dataset.cases)
     ]
     return RawDataset(

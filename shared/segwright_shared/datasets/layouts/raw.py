@@ -15,6 +15,7 @@ class RawCase:
     id: str
     patient: str
     read: Callable[[], tuple[list[Volume], Volume]]
+    source: str = ""
 
 
 @dataclass(frozen=True)

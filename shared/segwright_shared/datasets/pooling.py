@@ -1,0 +1,49 @@
+"""Several folders as one dataset, such as one from each centre."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from segwright_shared.datasets.layouts.raw import RawDataset
+from segwright_shared.errors import InputError
+from segwright_shared.vocabulary.names import structure_named
+
+
+def pooled(sources: Mapping[Path, RawDataset]) -> RawDataset:
+    """Cases that share a name get their folder's before it.
+
+    Patients who share a name stay one patient: at worst, that keeps two people in one split.
+    """
+    (first_path, first), *others = sources.items()
+    for path, other in others:
+        for meaning in (_labels, _channels):
+            if meaning(other) != meaning(first):
+                raise InputError(
+                    f"{first_path} has {meaning(first)}, but {path} has {meaning(other)}. "
+                    "Folders of one dataset need the same labels and channels."
+                )
+    names = [path.resolve().name for path in sources]
+    if len(set(names)) < len(names):
+        names = [f"{name}-{number}" for number, name in enumerate(names, 1)]
+    raws = dict(zip(names, sources.values(), strict=True))
+    counts = Counter(id for raw in raws.values() for id in {case.id for case in raw.cases})
+    return replace(
+        first,
+        layout=", ".join(dict.fromkeys(raw.layout for raw in raws.values())),
+        cases=[
+            replace(case, id=f"{name}/" * (counts[case.id] > 1) + case.id, source=name)
+            for name, raw in raws.items()
+            for case in raw.cases
+        ],
+        faults=[f"{name}: {fault}" for name, raw in raws.items() for fault in raw.faults],
+        terms=" ".join(dict.fromkeys(raw.terms for raw in raws.values() if raw.terms)) or None,
+    )
+
+
+def _labels(raw: RawDataset) -> dict[int, str]:
+    return {x.value: structure_named(x.name) or x.name.casefold() for x in raw.labels}
+
+
+def _channels(raw: RawDataset) -> list[str]:
+    return [channel.shows for channel in raw.channels]
