@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 
-from segwright_gateway.http.uploads import RESERVE_BYTES
+from segwright_gateway.disk import RESERVE_BYTES
 from segwright_inference.runtimes.loading import check_loads, check_runtime
 from segwright_shared.errors import SegwrightError, UnavailableError
 from segwright_shared.models.registry import ModelRegistry

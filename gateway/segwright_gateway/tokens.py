@@ -23,9 +23,13 @@ log = logging.getLogger(__name__)
 
 
 class Token(StoredRecord):
-    """`segment` reads cards and segments, and sees only its own jobs. `manage` does everything."""
+    """`segment` reads cards and segments, and sees only its own jobs. `manage` does everything.
+
+    A name can be used again, or be a DICOM caller's too, so jobs belong to the `id`.
+    """
 
     name: str
+    id: str = Field(default_factory=lambda: f"id.{secrets.token_hex(8)}")
     scope: Scope
     sha256: str
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -46,7 +50,9 @@ class TokenStore:
             except (SegwrightError, FileNotFoundError):
                 log.warning("The token %s cannot be read, and lets nobody in.", path.stem)
         if secret := self.from_environment:
-            tokens.append(Token(name=ENVIRONMENT, scope="manage", sha256=_hash(secret)))
+            tokens.append(
+                Token(name=ENVIRONMENT, id=ENVIRONMENT, scope="manage", sha256=_hash(secret))
+            )
         return tokens
 
     def find(self, secret: str) -> Token | None:

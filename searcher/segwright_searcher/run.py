@@ -6,6 +6,8 @@ stored, and what has ended answers at once.
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 from segwright_searcher.progress import Search
@@ -28,7 +30,9 @@ from segwright_shared.training.tasks import (
     TrialResult,
 )
 from segwright_shared.workspace.paths import (
+    CHECKPOINT,
     FINAL_TRIAL,
+    OUTCOME,
     SEARCH_PROGRESS,
     SEARCH_SPEC,
     TRAINED,
@@ -44,6 +48,7 @@ COMMAND_OVERHEAD_S = 2.0
 WEIGHTS_KEPT = "The trained weights are kept: the same command, run again, goes on from them."
 
 R = TypeVar("R", bound=StoredRecord)
+Progress = dict[Path, int]
 
 
 class SearchRun:
@@ -130,7 +135,8 @@ class SearchRun:
                 with staged(work.folder) as draft:
                     requests[name].write(draft / TRIAL_REQUEST)
                 work.ensure_queued(task)
-        tended, attended = 0.0, time.monotonic()
+                self.work.note_progress()
+        tended, attended, reached = 0.0, time.monotonic(), _progress(works)
         while pending := [work for work in works.values() if not work.has_ended]:
             self.work.check_cancelled()
             if (now := time.monotonic()) - tended > REQUEUE_EVERY_S:
@@ -141,14 +147,21 @@ class SearchRun:
                 elif now - attended > WORKER_START_S:
                     self.deadline += now - tended
                 self._record(stage, works, running)
+                reached = self._noted(works, reached)
                 tended = now
             time.sleep(POLL_S)
         self.ended |= set(works)
-        self.work.note_progress()
+        self._noted(works, reached)
         return [
             work.result(kind) if work.state == "done" else work.error or "It was cancelled."
             for work in works.values()
         ]
+
+    def _noted(self, works: Mapping[str, Work], reached: Progress) -> Progress:
+        """Only new results renew the search's tries: a resumed one reads the old ones again."""
+        if (now := _progress(works)) != reached:
+            self.work.note_progress()
+        return now
 
     def _record(self, stage: str, works: Mapping[str, Work], running: int) -> None:
         ended = self.ended | {name for name, work in works.items() if work.has_ended}
@@ -162,3 +175,12 @@ class SearchRun:
 
     def _work(self, name: str) -> Work:
         return Work(self.work.folder / TRIALS / name)
+
+
+def _progress(works: Mapping[str, Work]) -> Progress:
+    """When each trial stored its last checkpoint, and its outcome."""
+    times = {}
+    for path in (work.folder / name for work in works.values() for name in (CHECKPOINT, OUTCOME)):
+        with suppress(FileNotFoundError):
+            times[path] = path.stat().st_mtime_ns
+    return times

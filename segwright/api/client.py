@@ -106,8 +106,13 @@ class Client:
                 draft = stack.enter_context(staged(Path(out) / Path(name).name))
                 draft.write_bytes(self._request("GET", f"jobs/{id}/files/{name}").content)
 
-    def cancel(self, id: str) -> None:
-        """Cancel a job, or delete one that has ended."""
+    def cancel(self, id: str) -> dict[str, Any]:
+        """Cancel a job, unless it has ended, and return it. Its files are kept."""
+        return self._request("POST", f"jobs/{quote(id, safe='')}/cancel").json()
+
+    def delete(self, id: str) -> None:
+        """Delete a job with its files, whether or not it has ended."""
+        self.cancel(id)
         self._request("DELETE", f"jobs/{quote(id, safe='')}")
 
     def models(self) -> list[dict[str, Any]]:

@@ -76,6 +76,12 @@ def _result(fields: Fields) -> None:
     fields["quality"] = {"expected_dice": None, "review": bool(reasons), "reasons": reasons}
 
 
+def _job_record(fields: Fields) -> None:
+    """A token of format 1 has its name for an id. A PACS study's owner may have been no token."""
+    _rename(fields, order="request")
+    fields["token"] = fields["owner"] if fields["origin"] == "http" else None
+
+
 def _search_spec(fields: Fields) -> None:
     _method(fields["plan"])
     _rename(fields, base="parent", weights="initial_weights")
@@ -96,11 +102,12 @@ def _publication(fields: Fields) -> None:
 
 FROM_FORMAT_1: dict[str, Callable[[Fields], None]] = {
     "Dataset": _dataset,
-    "JobRecord": lambda fields: _rename(fields, order="request"),
+    "JobRecord": _job_record,
     "ModelCard": _model_card,
     "Publication": _publication,
     "Result": _result,
     "SearchSpec": _search_spec,
+    "Token": lambda fields: fields.update(id=fields["name"]),
     "Trial": _trial,
     "WeightsHeader": _method,
 }

@@ -13,6 +13,13 @@ from tests.support.http import nifti_bytes
 OPEN = {"/", "/healthz", "/readyz", "/docs", "/openapi.json"}
 ASSETS = {"static", "console.static"}
 MANAGE_ONLY = ("/v1/searches", "/v1/datasets", "/promote", "/cases/")
+JOB_ROUTES = [
+    ("GET", ""),
+    ("DELETE", ""),
+    ("GET", "/image"),
+    ("POST", "/retry"),
+    ("POST", "/cancel"),
+]
 
 
 def routes(app):
@@ -42,9 +49,17 @@ def test_a_segment_token_sees_only_its_own_jobs(sign_in, client):
     ours, theirs = sign_in("ours", "segment"), sign_in("theirs", "segment")
     job = ours.post("/v1/models/bright/jobs", data=nifti_bytes()).headers["Location"]
     assert theirs.get("/v1/jobs").json == []
-    for method, part in [("GET", ""), ("DELETE", ""), ("GET", "/image"), ("POST", "/retry")]:
+    for method, part in JOB_ROUTES:
         assert theirs.open(job + part, method=method).status_code == 404
     assert ours.get(job).json == client.get(job).json == client.get("/v1/jobs").json[0]
+
+
+def test_a_token_does_not_inherit_the_jobs_of_a_revoked_one_of_its_name(sign_in, workspace):
+    job = sign_in("ada", "segment").post("/v1/models/bright/jobs", data=nifti_bytes()).location
+    TokenStore(workspace).revoke("ada")
+    successor = sign_in("ada", "segment")
+    assert successor.get("/v1/jobs").json == []
+    assert {successor.open(job + part, method=how).status_code for how, part in JOB_ROUTES} == {404}
 
 
 def test_a_token_works_as_a_basic_password_until_it_is_revoked(app, workspace):

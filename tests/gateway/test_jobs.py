@@ -11,6 +11,7 @@ from segwright_gateway.jobs.monitor import LEFTOVER_LIFE_S, JobMonitor
 from segwright_gateway.jobs.request import SegmentationRequest
 from segwright_gateway.jobs.store import JobStore
 from segwright_gateway.jobs.tasks import segment
+from segwright_gateway.tokens import TokenStore
 from segwright_shared.queue.broker import JOBS, TRAINING, broker
 from tests.support import dicom
 from tests.support.http import nifti_bytes, voxels
@@ -82,6 +83,16 @@ def test_a_cancelled_job_does_not_run_until_it_is_retried(client, post):
     assert client.post(f"{job}/retry").status_code == 400
 
 
+def test_a_cancel_that_comes_too_late_deletes_nothing(client, post):
+    run(ended := post())
+    before = client.get(ended).json
+    assert client.post(f"{ended}/cancel").json == client.get(ended).json == before
+    assert client.get(f"{ended}/files/mask.nii.gz").status_code == 200
+    waiting = post()
+    assert [client.post(f"{waiting}/cancel").json["status"] for _ in "12"] == ["cancelled"] * 2
+    assert client.get(f"{waiting}/image").status_code == 200
+
+
 def test_a_full_queue_is_refused_with_a_time_to_come_back(client, post, monkeypatch):
     monkeypatch.setenv("SEGWRIGHT_MAX_QUEUED_JOBS", "1")
     job = post()
@@ -95,7 +106,7 @@ def test_the_same_id_makes_one_job(app, workspace):
     (files := workspace.root / "files").mkdir()
     (files / "scan").write_bytes(SCAN)
     jobs, order = JobStore(workspace), SegmentationRequest(model="bright")
-    first, second = (jobs.create(files, order, owner, "pacs", "study") for owner in "ab")
+    first, second = (jobs.create(files, order, owner, "study") for owner in "ab")
     assert first == second == jobs.all()[0]
     assert stat.S_IMODE(workspace.jobs.stat().st_mode) == 0o700
 
@@ -103,9 +114,10 @@ def test_the_same_id_makes_one_job(app, workspace):
 def test_a_page_holds_the_callers_newest_jobs_whoever_stored_them(sign_in, client, workspace):
     (files := workspace.root / "files").mkdir()
     ours, jobs = sign_in("ours", "segment"), JobStore(workspace)
+    tokens = {token.name: token.id for token in TokenStore(workspace).all()}
 
     def create(id, owner):
-        jobs.create(files, SegmentationRequest(model="bright"), owner, id=id)
+        jobs.create(files, SegmentationRequest(model="bright"), owner, id, tokens.get(owner))
         jobs.cancel(id)
 
     def page(caller):

@@ -1,11 +1,12 @@
 """The PACS connection step by step, in one process. test_orthanc.py runs it whole."""
 
-import io
+import os
+import time
 
 import pydicom
 import pytest
 import yaml
-from pynetdicom import AE, AllStoragePresentationContexts, evt
+from pynetdicom import AE
 from pynetdicom.sop_class import Verification
 
 from segwright_gateway.jobs.store import JobStore
@@ -14,69 +15,12 @@ from segwright_gateway.pacs.inbox import Inbox
 from segwright_gateway.pacs.outbox import Outbox
 from segwright_gateway.pacs.service import Connection
 from segwright_gateway.pacs.settings import PacsSettings
+from segwright_shared.channels import Channel
 from segwright_shared.queue.work import Work
 from tests.support import dicom
-from tests.support.http import RELATED, related
+from tests.support.archives import RULE, scan, stow
+from tests.support.models import publish_threshold_model
 from tests.support.programs import free_port
-
-RULE = {"model": "bright", "send_to": "archive"}
-
-
-class Archive:
-    """A real storage provider on loopback, which answers each object with `status`."""
-
-    def __init__(self):
-        self.objects, self.status = {}, 0
-        entity = AE("ARCHIVE")
-        entity.supported_contexts = AllStoragePresentationContexts
-        handlers = [(evt.EVT_C_STORE, self.store)]
-        self.server = entity.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
-
-    def store(self, event):
-        if not self.status:
-            self.objects[event.request.AffectedSOPInstanceUID] = event.encoded_dataset()
-        return self.status
-
-    @property
-    def modalities(self):
-        return [pydicom.dcmread(io.BytesIO(file)).Modality for file in self.objects.values()]
-
-
-@pytest.fixture
-def archive():
-    archive = Archive()
-    yield archive
-    archive.server.shutdown()
-
-
-@pytest.fixture
-def settle(workspace, archive):
-    """Dispatch, run the jobs and deliver, as the loops and a worker would. Gives the jobs."""
-
-    def settle(rules=(RULE,), quiet_s=1e-6):
-        address = {
-            "ae_title": "ARCHIVE",
-            "host": "127.0.0.1",
-            "port": archive.server.server_address[1],
-        }
-        settings = PacsSettings(quiet_s=quiet_s, rules=rules, archives={"archive": address})
-        jobs = JobStore(workspace)
-        dispatch_quiet_studies(workspace, settings)
-        for work in jobs.unfinished():
-            work.perform(lambda work=work: jobs.run(work.folder.name))
-        Outbox(workspace).deliver_due(settings)
-        return jobs.all()
-
-    return settle
-
-
-def stow(client, images, route="/dicom-web/studies"):
-    files = [image if isinstance(image, bytes) else dicom.encoded(image) for image in images]
-    return client.post(route, data=related(files), content_type=RELATED)
-
-
-def scan(**more):
-    return dicom.series(dicom.voxels(), **more)
 
 
 def test_stow_answers_for_each_instance(client):
@@ -169,7 +113,7 @@ def test_a_refused_delivery_is_tried_again_later(client, settle, archive, worksp
 def test_a_dispatch_that_was_cut_short_is_taken_up_again(client, settle, archive, workspace):
     stow(client, scan())
     inbox = Inbox(workspace)
-    with pytest.raises(KeyboardInterrupt), inbox.taking(inbox.quiet(0)[0]):
+    with pytest.raises(KeyboardInterrupt), inbox.taking(*inbox.quiet(0)):
         raise KeyboardInterrupt
     inbox.expire(0)
     assert settle(quiet_s=600)[0].status == "done" and len(archive.objects) == 2
@@ -186,7 +130,7 @@ def test_studies_wait_while_the_queue_is_full(client, workspace, monkeypatch):
     assert len(JobStore(workspace).folders()) == 2
 
 
-def test_only_listed_callers_reach_the_listener(app, settle, workspace):
+def test_only_listed_callers_reach_the_listener(sign_in, settle, workspace):
     port, connection = free_port(), Connection(workspace)
     callers = [{"ae_title": "MR1", "host": "localhost"}, {"ae_title": "MR2", "host": "127.0.0.2"}]
 
@@ -211,6 +155,7 @@ def test_only_listed_callers_reach_the_listener(app, settle, workspace):
         connection.listen(PacsSettings())
     assert not associate("MR1").is_established
     assert [(job.status, job.owner) for job in settle()] == [("done", "MR1")]
+    assert sign_in("MR1", "segment").get("/v1/jobs").json == []
     assert not (workspace.root / "pacs").stat().st_mode & 0o077
 
 
@@ -225,3 +170,45 @@ def test_a_caller_names_a_study_and_an_archive_but_never_an_address(client, work
     assert fetch(study="1.2.3", archive=closed) == (400, "archive")
     assert fetch(study="1.2/../../x") == (400, "study")
     assert fetch(study="1.2.3")[0] == 503
+
+
+def test_a_token_sees_a_study_only_if_it_sent_all_of_it(sign_in, settle):
+    ours, theirs, images = sign_in("ours", "segment"), sign_in("theirs", "segment"), scan()
+    stow(ours, images[:4])
+    (first,) = settle()
+    stow(theirs, images[4:])
+    assert len(settle()) == 2 and theirs.get("/v1/jobs").json == []
+    assert [job["id"] for job in ours.get("/v1/jobs").json] == [first.id]
+
+
+def without(*numbers, **more):
+    return lambda: [image for n, image in enumerate(scan(**more)) if n not in numbers]
+
+
+@pytest.mark.parametrize(
+    ("images", "waits"),
+    [
+        (without(), False),
+        (without(ImagesInAcquisition=5), False),
+        (lambda: scan() + dicom.series(dicom.voxels(), 2, Modality="CT")[::3], False),
+        (without(2), True),
+        (without(0, 1), True),
+        (without(3, 4, ImagesInAcquisition=5), True),
+        (lambda: dicom.series(dicom.voxels(9, 7, 5, 3))[:-1], True),
+    ],
+)
+def test_a_study_that_looks_unfinished_waits_longer(client, settle, workspace, images, waits):
+    publish_threshold_model(workspace, channels=[Channel(name="MR", modality="MR")])
+    stow(client, images())
+    (pending,) = workspace.pacs_inbox.glob("*/pending.json")
+    os.utime(pending, (time.time() - 100,) * 2)
+    assert [len(settle(quiet_s=s)) for s in (50, 50, 9)] == [not waits, not waits, 1]
+
+
+def test_the_image_that_completes_a_study_ends_its_longer_wait(client, settle, workspace):
+    images = scan()
+    for late in (images[1:], images[:1]):
+        stow(client, late)
+        os.utime(*workspace.pacs_inbox.glob("*/pending.json"), (time.time() - 100,) * 2)
+        jobs = settle(quiet_s=50)
+    assert [job.result.series[0].images for job in jobs] == [5]

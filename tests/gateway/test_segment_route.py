@@ -185,3 +185,31 @@ def test_parts_come_back_whole_however_the_body_is_cut(pieces, size):
         else:
             found.append(b"")
     assert found == contents
+
+
+LOG = b"POST\r\n--other\r\nContent-Type: application/dicom\r\n\r\n%s\r\n--other\r\n" % bytes(99)
+LOG += b"Content-Disposition: form-data; name=x\r\n\r\n"
+
+
+def test_a_log_that_quotes_a_multipart_body_is_just_another_stray_file(client, expected):
+    files = [*dicom_slices(), LOG + dicom_slices(1)[0]]
+    folder = zipped(dict(zip("abcde", files, strict=True)), zipfile.ZIP_STORED)
+    for contents in (files, [folder]):
+        form = {"file": [(io.BytesIO(content), "name") for content in contents]}
+        assert np.array_equal(voxels(client.post(ROUTE, data=form).data), expected)
+
+
+@pytest.mark.parametrize("size", [7, 2**20])
+def test_any_change_of_a_byte_or_a_whole_boundary_is_noticed(size):
+    body = related([b"x" * 200, b"y" * 200])
+    start = body.index(b"\r\n--frontier")
+    bodies = [
+        body[:at] + insert + body[at + removed :]
+        for at in range(start + 1, start + len(b"\r\n--frontier"))
+        for insert, removed in ((b"?", 1), (b"", 1), (b"?" * 300, 0))
+    ]
+    bodies.append(related(dicom_slices()).replace(b"\n--frontier", b"\n--other", 1))
+    for damaged in bodies:
+        chunks = (damaged[at : at + size] for at in range(0, len(damaged), size))
+        with pytest.raises(segwright.InputError):
+            list(parser.events(chunks, "frontier"))

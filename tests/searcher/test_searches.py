@@ -2,16 +2,17 @@
 
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
 
 from segwright_searcher.request import SearchRequest, seconds
+from segwright_searcher.run import SearchRun
 from segwright_searcher.service import run_search
 from segwright_searcher.store import SearchStore
 from segwright_shared.errors import InputError, SegwrightError
-from segwright_shared.queue.work import Work
+from segwright_shared.queue.work import MAX_ATTEMPTS, Work
 from segwright_shared.training.tasks import (
     Publication,
     PublicationResult,
@@ -174,6 +175,21 @@ def test_an_interrupted_search_resumes_to_the_same_end(searches, monkeypatch, pr
     assert not any(name.startswith("000") for name in repeated)
     assert (resumed.winner, resumed.trials) == (expected.winner, expected.trials)
     assert resumed.trials_done == expected.trials_done
+
+
+def test_a_search_that_always_kills_its_searcher_fails_and_frees_the_queue(searches, monkeypatch):
+    def kill(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(SearchRun, "publish", kill)
+    doomed, next_one = submit(searches), submit(searches)
+    for _ in range(MAX_ATTEMPTS):
+        with pytest.raises(KeyboardInterrupt):
+            run(searches, doomed, lambda name, plan: 0.9)
+    with suppress(KeyboardInterrupt):  # The first try ran the trials, so it did not count.
+        run_search(searches, doomed)
+    run_search(searches, doomed)
+    assert "died 5 times" in searches.get(doomed).error and searches.waiting() == [next_one]
 
 
 def test_the_paper_preset_trains_42_trials_from_scratch_as_the_paper_does(searches):

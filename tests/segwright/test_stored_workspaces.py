@@ -48,6 +48,14 @@ def test_every_record_opens(stored):
         assert arrival.sender == "MAINPACS"
 
 
+def test_a_token_of_the_first_release_keeps_its_jobs_and_no_successor_gets_them(workspace):
+    shutil.unpack_archive(FIXTURES / "format-1.zip", workspace.root)
+    tokens, jobs = TokenStore(workspace), JobStore(workspace)
+    assert len(jobs.all(tokens.all()[0].id)) == 2
+    tokens.revoke("pacs"), tokens.create("pacs", "segment")
+    assert not jobs.all(tokens.all()[0].id)
+
+
 def test_a_queued_job_gives_the_mask_that_its_model_gave_then(stored):
     jobs = JobStore(stored)
     Work(jobs.folder("queued")).perform(lambda: jobs.run("queued"))

@@ -7,16 +7,24 @@ import sys
 from contextlib import suppress
 
 import pytest
+from pydicom.uid import MRImageStorage
+from pynetdicom import AE
 
 from segwright_gateway.app import create_app
+from segwright_gateway.disk import RESERVE_BYTES
+from segwright_gateway.jobs.store import JobStore
 from segwright_gateway.jobs.tasks import segment
+from segwright_gateway.pacs.dispatch import dispatch_quiet_studies
+from segwright_gateway.pacs.service import Connection
+from segwright_gateway.pacs.settings import PacsSettings
 from segwright_gateway.tokens import TokenStore
-from segwright_shared.errors import is_disk_full
+from segwright_shared.errors import UnavailableError, is_disk_full
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.workspace.paths import Workspace
+from tests.support import dicom
 from tests.support.http import nifti_bytes
 from tests.support.models import publish_threshold_model
-from tests.support.programs import ROOT, missing, program
+from tests.support.programs import ROOT, free_port, missing, program
 
 PAGE = 4096
 
@@ -70,5 +78,33 @@ def scenario(workspace):
     assert ModelRegistry(workspace).current("bright") == 1
 
 
+def pacs_scenario(workspace):
+    """The bundled model is not installed yet, and there is no room for it."""
+    port, images = free_port(), dicom.series(dicom.voxels(256, 256, 8))
+    listener = {"port": port, "callers": [{"ae_title": "MR1", "host": "127.0.0.1"}]}
+    Connection(workspace).listen(settings := PacsSettings(quiet_s=1e-6, listener=listener))
+    entity = AE("MR1")
+    entity.add_requested_context(MRImageStorage)
+    association = entity.associate("127.0.0.1", port, ae_title="SEGWRIGHT")
+
+    leave_free(workspace, RESERVE_BYTES + 2**19)
+    assert [association.send_c_store(image).Status for image in images] == [0] * 3 + [0xA700] * 5
+    assert shutil.disk_usage(workspace.root).free >= RESERVE_BYTES
+    leave_free(workspace, 2 * PAGE)
+    with pytest.raises(UnavailableError, match="full"):
+        ModelRegistry(workspace).get("cardiac")
+    dispatch_quiet_studies(workspace, settings)
+    assert not JobStore(workspace).all()
+
+    (workspace.root / "ballast").unlink()
+    assert {association.send_c_store(image).Status for image in images[3:]} == {0}
+    association.release()
+    dispatch_quiet_studies(workspace, settings)
+    (job,) = JobStore(workspace).all()
+    assert (job.status, job.model) == ("queued", "cardiac:1")
+    JobStore(workspace).delete(job.id)
+
+
 if __name__ == "__main__":
+    pacs_scenario(Workspace.from_settings())
     scenario(Workspace.from_settings())

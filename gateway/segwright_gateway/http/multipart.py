@@ -4,6 +4,7 @@ Werkzeug's decoder insists on a Content-Disposition, which DICOMweb's parts do n
 """
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from email.message import Message
 from email.parser import HeaderParser
@@ -15,7 +16,9 @@ MAX_HEADER_BYTES = 16_384
 MAX_ASIDE_BYTES = 256
 PART_HEADERS = (b"\r\nContent-Type: application/dicom", b"\r\nContent-Disposition: form-data")
 NOT_HEADER_TEXT = re.compile(rb"[\0-\x08]|(?<!\r)\n")
-SEAM_BYTES = max(map(len, PART_HEADERS))
+DICOM_START = slice(128, 132)
+DICOM_PART = re.compile(rb"\r\n\r\n.{128}DICM", re.DOTALL)
+SEAM_BYTES = 2 * MAX_HEADER_BYTES
 DAMAGED = "The multipart body has a damaged boundary. Send it again."
 
 
@@ -35,19 +38,34 @@ def events(chunks: Iterator[bytes], boundary: str) -> Iterator[Message | bytes]:
         if padding.strip() or NOT_HEADER_TEXT.search(headers):
             raise InputError(DAMAGED)
         yield HeaderParser().parsestr(headers.decode(errors="replace"))
-        yield from _of_one_part(body.until(delimiter))
+        yield from _of_one_part(body.until(delimiter), delimiter)
     _skip(chain([body.buffer[body.start :]], chunks))
 
 
-def _of_one_part(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """After a damaged boundary, the next file would pass for padding and its slice be lost."""
-    tail = b""
+def _of_one_part(pieces: Iterator[bytes], delimiter: bytes) -> Iterator[bytes]:
+    """After a damaged boundary, the next file would pass for padding and its slice be lost.
+
+    A file may well quote a part's header, as a log does. So it also takes the remains of this
+    body's boundary, or a second DICOM file inside the first.
+    """
+    head = tail = b""
     for piece in pieces:
-        seam = tail + piece[:SEAM_BYTES]
-        if any(header in piece or header in seam for header in PART_HEADERS):
-            raise InputError(DAMAGED)
-        tail = (tail + piece[-SEAM_BYTES:])[-SEAM_BYTES:]
+        head += piece[: DICOM_START.stop - len(head)]
+        text = tail + piece
+        if any(header in text for header in PART_HEADERS):
+            is_two_files = head[DICOM_START] == b"DICM" and DICOM_PART.search(text)
+            if is_two_files or _holds_remains(text, delimiter + b"\r\n"):
+                raise InputError(DAMAGED)
+        tail = text[-SEAM_BYTES:]
         yield piece
+
+
+def _holds_remains(text: bytes, line: bytes) -> bool:
+    """Whether `text` holds a start and an end of `line` that are all of it but for one byte."""
+    lengths = range(1, len(line) + 1)
+    start = bisect(lengths, False, key=lambda length: line[:length] not in text)
+    end = bisect(lengths, False, key=lambda length: line[-length:] not in text)
+    return start + end >= len(line) - 1
 
 
 def _skip(pieces: Iterator[bytes]) -> None:

@@ -1,7 +1,5 @@
 """A request's body, streamed to files. We name them, as a caller's names can hold a patient's."""
 
-import errno
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +10,7 @@ from pathlib import Path
 from flask import request
 from werkzeug.http import parse_options_header
 
+from segwright_gateway.disk import check_fits, room_bytes
 from segwright_gateway.http import multipart
 from segwright_gateway.http.access import current_workspace
 from segwright_gateway.http.admission import request_slot
@@ -21,8 +20,6 @@ from segwright_shared.limits import check_files
 from segwright_shared.settings import Settings
 
 CHUNK_BYTES = 2**20
-# Uploads stop short of a full disk, so that accepted work can still record how it ended.
-RESERVE_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ def scratch() -> Iterator[Path]:
 def receive(folder: Path) -> list[Upload]:
     """Write the raw body, or each part of a multipart one, into `folder`."""
     folder.mkdir(exist_ok=True)
-    chunks = _chunks(folder)
+    chunks = _chunks()
     if request.mimetype.startswith("multipart/"):
         boundary = request.mimetype_params.get("boundary", "")
         uploads = _write_parts(multipart.events(chunks, boundary), folder)
@@ -78,9 +75,9 @@ def _write_parts(events: Iterator[Message | bytes], folder: Path) -> list[Upload
     return uploads
 
 
-def _chunks(folder: Path) -> Iterator[bytes]:
+def _chunks() -> Iterator[bytes]:
     limit_mb, promised = Settings().max_upload_mb, request.content_length or 0
-    room = shutil.disk_usage(folder).free - RESERVE_BYTES
+    room = room_bytes(current_workspace())
     request.max_content_length = limit_mb * 2**20 + 1
     received = 0
     while True:
@@ -89,8 +86,7 @@ def _chunks(folder: Path) -> Iterator[bytes]:
                 f"The upload is larger than {limit_mb} MiB. Send only the series that the model "
                 "needs, or raise SEGWRIGHT_MAX_UPLOAD_MB."
             )
-        if max(promised, received) > room:
-            raise OSError(errno.ENOSPC, "No room for the upload")
+        check_fits(max(promised, received), room)
         if not (chunk := _read()):
             break
         received += len(chunk)

@@ -26,21 +26,26 @@ Origin = Literal["http", "pacs"]
 
 
 class JobRecord(StoredRecord):
-    """`owner` is the name of the token, or of the DICOM caller, that sent it."""
+    """`owner` is the name of the token, or of the DICOM caller, that sent it.
+
+    `token` is the id of the one `segment` token that may see it. `study` is its inbox folder.
+    """
 
     request: SegmentationRequest
     owner: str
     origin: Origin
     created: datetime
+    token: str | None = None
+    study: str | None = None
 
 
 class Entry(NamedTuple):
-    """Times are as `time.time()` counts. A missing or damaged record has no `owner`."""
+    """Times are as `time.time()` counts. A missing or damaged record has no `created`."""
 
     written: float | None
     ended: float | None
     created: float = 0.0
-    owner: str | None = None
+    token: str | None = None
 
 
 class JobIndex:
@@ -75,11 +80,11 @@ class JobIndex:
     def _read(self, id: str) -> Entry:
         written, ended = self._time_of(id, JOB), self._time_of(id, OUTCOME)
         known = self._entries.get(id)
-        if known and known.written == written and known.owner is not None:
+        if known and known.written == written and known.created:
             return known if known.ended == ended else known._replace(ended=ended)
         with suppress(SegwrightError, FileNotFoundError, NotADirectoryError):
             record = JobRecord.read(self.workspace.jobs / id / JOB)
-            return Entry(written, ended, record.created.timestamp(), record.owner)
+            return Entry(written, ended, record.created.timestamp(), record.token)
         return Entry(written, ended)
 
     def _time_of(self, *names: str) -> float | None:

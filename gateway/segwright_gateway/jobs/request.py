@@ -10,6 +10,7 @@ from segwright_inference.outputs.formats import usual_formats
 from segwright_inference.outputs.writing import write_outputs
 from segwright_inference.pipeline import segment_files
 from segwright_inference.result import Result
+from segwright_inference.segmentation import Segmentation
 from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError
 from segwright_shared.io.channel_matching import channel_hint
@@ -40,13 +41,18 @@ class SegmentationRequest(FrozenRecord):
         return [Input(files / each.path, each.channel) for each in self.inputs]
 
     def run(self, models: ModelRegistry, files: Path, out: Path) -> Result:
-        segmentation = segment_files(
+        return self.write(self.segment(models, files), out)
+
+    def segment(self, models: ModelRegistry, files: Path) -> Segmentation:
+        return segment_files(
             self.inputs_in(files),
             models.get(self.model),
             series=self.series,
             crf=self.crf,
             formats=self.formats,
         )
+
+    def write(self, segmentation: Segmentation, out: Path) -> Result:
         out.mkdir()
         formats = self.formats or usual_formats(segmentation.study.is_dicom)
         return write_outputs(segmentation, out, formats)

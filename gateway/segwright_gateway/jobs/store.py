@@ -10,6 +10,7 @@ from pathlib import Path
 
 from segwright_gateway.jobs.index import CHANGES, JobRecord, Origin, job_index
 from segwright_gateway.jobs.request import SegmentationRequest
+from segwright_gateway.jobs.revisions import Revisions
 from segwright_inference.result import Result
 from segwright_shared.atomic import staged
 from segwright_shared.errors import InputError, NotFoundError, SegwrightError
@@ -57,17 +58,26 @@ class JobStore:
         files: Path,
         request: SegmentationRequest,
         owner: str,
-        origin: Origin = "http",
         id: str | None = None,
+        token: str | None = None,
+        study: str | None = None,
     ) -> Job:
         """Queue a job, which is on disk when this returns. An `id` that exists is left as it is.
 
         The folder `files` is in the workspace. It is linked, not moved: the caller removes it.
+        `JobRecord` explains the rest.
         """
         folder = self.root / checked_name(id or uuid.uuid4().hex[:16])
         pinned = ModelRegistry(self.workspace).get(request.model).card.reference
         request = request.replace(model=pinned)
-        record = JobRecord(request=request, owner=owner, origin=origin, created=datetime.now(UTC))
+        record = JobRecord(
+            request=request,
+            owner=owner,
+            origin="pacs" if study else "http",
+            created=datetime.now(UTC),
+            token=token,
+            study=study,
+        )
         self.root.mkdir(mode=0o700, exist_ok=True)
         try:
             with staged(folder) as draft:
@@ -97,8 +107,11 @@ class JobStore:
         except FileNotFoundError:
             raise no_such_job() from None
 
-    def get(self, id: str) -> Job:
+    def get(self, id: str, token: str | None = None) -> Job:
+        """With the id of a `token`, only its own jobs are found."""
         record, work = self.record(id), Work(self.root / id)
+        if token not in (None, record.token):
+            raise no_such_job()
         state, outcome = work.state, work.outcome
         result = Result.model_validate(outcome.result) if outcome and outcome.result else None
         return Job(
@@ -115,14 +128,13 @@ class JobStore:
             result=result,
         )
 
-    def all(self, owner: str | None = None, limit: int | None = None) -> list[Job]:
+    def all(self, token: str | None = None, limit: int | None = None) -> list[Job]:
         """Newest first. A job that is being deleted, or is damaged, hides no other."""
         jobs: list[Job] = []
         for id, entry in self.index.entries().items():
-            if owner in (None, entry.owner):
+            if token in (None, entry.token):
                 with suppress(SegwrightError):
-                    job = self.get(id)
-                    jobs += [job] if owner in (None, job.owner) else []
+                    jobs.append(self.get(id, token))
                 if len(jobs) == limit:
                     break
         return jobs
@@ -153,10 +165,14 @@ class JobStore:
 
     def run(self, id: str) -> Result:
         """Segment the job's study, unless an attempt that was then killed has already done so."""
-        folder, request = self.folder(id), self.record(id).request
+        folder, record = self.folder(id), self.record(id)
         if not (folder / JOB_OUTPUT).exists():
             with staged(folder / JOB_OUTPUT) as draft:
-                request.run(ModelRegistry(self.workspace), folder / JOB_INPUT, draft)
+                models = ModelRegistry(self.workspace)
+                segmentation = record.request.segment(models, folder / JOB_INPUT)
+                result = record.request.write(segmentation, draft)
+                if record.study:
+                    Revisions(self.workspace, id, record).add(segmentation, result, draft)
         return Result.read(folder / JOB_OUTPUT / RESULT)
 
 

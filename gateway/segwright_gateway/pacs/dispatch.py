@@ -5,60 +5,96 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from segwright_gateway import audit
+from segwright_gateway.disk import room_bytes
 from segwright_gateway.jobs.index import JobRecord
 from segwright_gateway.jobs.request import SegmentationRequest
 from segwright_gateway.jobs.store import JobStore
-from segwright_gateway.pacs.inbox import Inbox, digest
+from segwright_gateway.pacs.completeness import looks_unfinished, superseded_images
+from segwright_gateway.pacs.inbox import Arrival, Inbox, has_waited, job_id, sole_token
 from segwright_gateway.pacs.outbox import Outbox
 from segwright_gateway.pacs.settings import PacsSettings, Rule
 from segwright_inference.outputs.formats import usual_formats
 from segwright_shared.atomic import staged
-from segwright_shared.errors import InputError, NotFoundError, SegwrightError
+from segwright_shared.errors import InputError, NotFoundError, SegwrightError, UnavailableError
 from segwright_shared.io.contents import Contents
+from segwright_shared.io.dicom.catalogue import Catalogue
 from segwright_shared.io.dicom.frames import Series
 from segwright_shared.io.members import Members
+from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.queue.work import Work
 from segwright_shared.settings import Settings
-from segwright_shared.workspace.paths import JOB, PACS_IMAGES, Workspace
+from segwright_shared.workspace.paths import JOB, PACS_IMAGES, PACS_PENDING, Workspace
 
 NO_MODEL = "none"
 
 
 def dispatch_quiet_studies(workspace: Workspace, settings: PacsSettings) -> None:
-    """While the queue of jobs is full, studies wait in the inbox."""
+    """While the queue of jobs or the disk is full, studies wait in the inbox."""
     inbox, jobs = Inbox(workspace), JobStore(workspace)
-    for study in inbox.quiet(settings.quiet_s):
-        if len(jobs.unfinished()) >= Settings().max_queued_jobs:
+    for study, changed_ns in inbox.quiet(settings.quiet_s).items():
+        if len(jobs.unfinished()) >= Settings().max_queued_jobs or room_bytes(workspace) < 0:
             return
-        with inbox.taking(study) as arrival:
-            _dispatch(jobs, study / PACS_IMAGES, arrival.sender, settings)
+        may_wait = changed_ns and not has_waited(changed_ns, settings.quiet_s, is_unfinished=True)
+        if may_wait and _should_wait(workspace, study, settings):
+            inbox.wait_longer(study, changed_ns)
+            continue
+        with suppress(UnavailableError), inbox.taking(study) as arrival:
+            _dispatch(jobs, study, arrival, settings)
 
 
-def _dispatch(jobs: JobStore, images: Path, sender: str, settings: PacsSettings) -> None:
-    """The same images give the same job; only one that failed is started afresh."""
-    id = digest(images.parent.name, sorted(path.name for path in images.iterdir()))
-    with suppress(NotFoundError):
-        if jobs.get(id).status in ("failed", "cancelled"):
-            jobs.delete(id)
+def _should_wait(workspace: Workspace, study: Path, settings: PacsSettings) -> bool:
     try:
-        rule = _rule_for(images, sender, settings)
+        arrival, catalogue = Arrival.read(study / PACS_PENDING), _catalogue(study)
+        model = ModelRegistry(workspace).get(_rule_for(catalogue, arrival.sender, settings).model)
+    except SegwrightError:  # Its job will say why.
+        return False
+    return bool(superseded_images(study, catalogue, arrival)) or looks_unfinished(
+        catalogue, model.card.method.preprocessing.channels
+    )
+
+
+def _dispatch(jobs: JobStore, study: Path, arrival: Arrival, settings: PacsSettings) -> None:
+    """The same images give the same job; only one that failed is started afresh."""
+    sender, superseded = arrival.sender, []
+    try:
+        catalogue = _catalogue(study)
+        if superseded := superseded_images(study, catalogue, arrival):
+            for image in superseded:
+                image.unlink()
+            catalogue = _catalogue(study)
+        rule = _rule_for(catalogue, sender, settings)
         request = SegmentationRequest(
             model=rule.model, formats=(*rule.formats, *usual_formats(is_dicom=False))
         )
-        model = jobs.create(images, request, sender, "pacs", id).model
+        id, token = _reclaimed_id(jobs, study), sole_token(study)
+        model = jobs.create(study / PACS_IMAGES, request, sender, id, token, study.name).model
+    except UnavailableError:
+        raise
     except SegwrightError as error:
-        model = NO_MODEL
-        _record_refusal(jobs, id, sender, str(error))
+        id, model = _reclaimed_id(jobs, study), NO_MODEL
+        _record_refusal(jobs, id, study, sender, str(error))
     else:
         Outbox(jobs.workspace).expect(id, rule.send_to)
-    audit.record(jobs.workspace, sender, "PACS study", job=id, model=model)
+    dropped = {"superseded_images": len(superseded)} if superseded else {}
+    audit.record(jobs.workspace, sender, "PACS study", job=id, model=model, **dropped)
 
 
-def _rule_for(images: Path, sender: str, settings: PacsSettings) -> Rule:
+def _reclaimed_id(jobs: JobStore, study: Path) -> str:
+    id = job_id(study)
+    with suppress(NotFoundError):
+        if jobs.get(id).status in ("failed", "cancelled"):
+            jobs.delete(id)
+    return id
+
+
+def _catalogue(study: Path) -> Catalogue:
     with ExitStack() as archives:
-        catalogue = Contents.of([images], Members(archives)).dicom
+        return Contents.of([study / PACS_IMAGES], Members(archives)).dicom or Catalogue()
+
+
+def _rule_for(catalogue: Catalogue, sender: str, settings: PacsSettings) -> Rule:
     for rule in settings.rules:
-        if catalogue and any(_matches(rule, series, sender) for series in catalogue.series):
+        if any(_matches(rule, series, sender) for series in catalogue.series):
             return rule
     raise InputError("No rule in pacs.yaml matches this study. Add one, and send the study again.")
 
@@ -76,12 +112,13 @@ def _matches(rule: Rule, series: Series, sender: str) -> bool:
     )
 
 
-def _record_refusal(jobs: JobStore, id: str, sender: str, reason: str) -> None:
+def _record_refusal(jobs: JobStore, id: str, study: Path, sender: str, reason: str) -> None:
     """Store a failed job, so that the list of jobs accounts for every acknowledged study."""
     if not (jobs.root / id).exists():
         record = JobRecord(
             request=SegmentationRequest(model=NO_MODEL),
             owner=sender,
+            token=sole_token(study),
             origin="pacs",
             created=datetime.now(UTC),
         )

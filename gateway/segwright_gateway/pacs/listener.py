@@ -3,6 +3,7 @@
 import logging
 import socket
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from pydicom.uid import AllTransferSyntaxes, ExplicitVRLittleEndian
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
+from segwright_gateway.disk import check_fits, room_bytes
 from segwright_gateway.pacs.inbox import Inbox, Received
 from segwright_gateway.pacs.settings import Caller, Listener
 from segwright_shared.errors import InputError, SegwrightError, error_message
@@ -66,13 +68,19 @@ def _addresses(caller: Caller) -> set[object]:
 
 
 def _store(event: evt.Event, workspace: Workspace) -> int:
+    content = event.encoded_dataset()
     try:
+        check_fits(len(content), room_bytes(workspace))
         workspace.uploads.mkdir(mode=0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=workspace.uploads) as folder:
             path = Path(folder, "object")
-            path.write_bytes(event.encoded_dataset())
+            path.write_bytes(content)
             Inbox(workspace).store(Received.read(path), event.assoc.requestor.ae_title)
     except (InputError, OSError) as error:
         log.warning("A C-STORE was refused. %s", error_message(error))
-        return CANNOT_UNDERSTAND if isinstance(error, InputError) else OUT_OF_RESOURCES
+        if isinstance(error, InputError):
+            return CANNOT_UNDERSTAND
+        with suppress(Exception):  # On a damaged object, pydicom raises errors of every type.
+            Inbox(workspace).note_refusal(str(event.dataset.StudyInstanceUID))
+        return OUT_OF_RESOURCES
     return SUCCESS

@@ -4,12 +4,13 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from segwright_gateway import audit
+from segwright_gateway.jobs.revisions import Revisions
 from segwright_gateway.jobs.store import Job, JobStore
 from segwright_gateway.pacs.archives import send
-from segwright_gateway.pacs.inbox import digest
 from segwright_gateway.pacs.settings import PacsSettings
 from segwright_shared.errors import NotFoundError, UnavailableError, error_message
 from segwright_shared.records import StoredRecord
@@ -21,24 +22,19 @@ log = logging.getLogger(__name__)
 
 
 class Delivery(StoredRecord):
+    """`stored` names the job's files that the archive has already."""
+
     job: str
     archive: str
     tries: int = 0
     due: float = 0
-
-
-class Receipt(StoredRecord):
-    """Records for good which job sent an archive a model's results for a set of series."""
-
-    job: str
-    is_sent: bool = False
+    stored: tuple[str, ...] = ()
 
 
 class Outbox:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.jobs = workspace, JobStore(workspace)
         self.root = workspace.pacs_outbox
-        self.receipts = workspace.pacs_receipts
 
     def expect(self, job: str, archives: Iterable[str]) -> None:
         for archive in archives:
@@ -69,21 +65,29 @@ class Outbox:
             return self._close(delivery, "job deleted")
         if job.status != "done":  # One that failed may yet be retried.
             return None
-        path = self.receipts / f"{_fingerprint(job, delivery.archive)}.json"
-        receipt = Receipt.read(path) if path.exists() else Receipt(job=job.id)
-        is_anothers = receipt.job != job.id and self._path(receipt.job, delivery.archive).exists()
-        if receipt.is_sent or is_anothers:
-            return self._close(delivery, "already sent")
+        record = self.jobs.record(job.id)
+        revisions = Revisions(self.workspace, job.id, record) if record.study else None
+        if revisions:
+            if not (equals := revisions.equals()):
+                return self._close(delivery, "superseded")
+            if any(delivery.archive in each.sent_to for each in equals):
+                return self._close(delivery, "already sent")
+            ahead = takewhile(lambda each: each.job != job.id, equals)
+            if any(self._path(each.job, delivery.archive).exists() for each in ahead):
+                return None
+        self._send(delivery, job, settings)
+        if revisions:
+            revisions.note_sent(delivery.archive)
+        return self._close(delivery, "sent")
+
+    def _send(self, delivery: Delivery, job: Job, settings: PacsSettings) -> None:
         if delivery.archive not in settings.archives:
             raise UnavailableError("It is no longer in pacs.yaml.")
-        Receipt(job=job.id).write(path)
-        # The report cites the SEGs, and its name sorts after theirs.
-        files = [
-            self.jobs.file(job.id, name) for name in sorted(job.files) if name.endswith(".dcm")
-        ]
-        send(files, settings.archives[delivery.archive], settings.ae_title)
-        Receipt(job=job.id, is_sent=True).write(path)
-        return self._close(delivery, "sent")
+        names = [name for name in job.files if name.endswith(".dcm")]
+        files = [self.jobs.file(job.id, name) for name in names if name not in delivery.stored]
+        for file in send(files, settings.archives[delivery.archive], settings.ae_title):
+            delivery = delivery.replace(stored=(*delivery.stored, file.name))
+            delivery.write(self._path(job.id, delivery.archive))
 
     def _postpone(self, delivery: Delivery, error: Exception) -> None:
         tries = delivery.tries + 1
@@ -92,8 +96,8 @@ class Outbox:
         log.warning(
             "Results were not delivered. %s", error_message(error), extra={"fields": fields}
         )
-        later = delivery.replace(tries=tries, due=time.time() + pause_s)
-        later.write(self._path(delivery.job, delivery.archive))
+        path = self._path(delivery.job, delivery.archive)
+        Delivery.read(path).replace(tries=tries, due=time.time() + pause_s).write(path)
 
     def _close(self, delivery: Delivery, outcome: str) -> None:
         fields = {"job": delivery.job, "archive": delivery.archive, "outcome": outcome}
@@ -102,9 +106,3 @@ class Outbox:
 
     def _path(self, job: str, archive: str) -> Path:
         return self.root / f"{job}.{archive}.json"
-
-
-def _fingerprint(job: Job, archive: str) -> str:
-    assert job.result is not None
-    used = sorted((use.uid, use.images) for use in job.result.series if use.channel)
-    return digest(archive, job.model.partition(":")[0], used)

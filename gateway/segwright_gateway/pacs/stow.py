@@ -62,7 +62,7 @@ def _store(upload: Upload, study_uid: str | None) -> Dataset:
         return item
     item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = received.sop_class, received.uid
     if study_uid in (None, received.study_uid):
-        Inbox(current_workspace()).store(received, caller().name)
+        Inbox(current_workspace()).store(received, caller().name, caller().id)
     else:
         item.FailureReason = OTHER_STUDY
     return item

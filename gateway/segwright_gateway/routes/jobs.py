@@ -13,7 +13,7 @@ from segwright_gateway.http.access import allow, caller, current_workspace
 from segwright_gateway.http.admission import BusyError, compute_slot
 from segwright_gateway.http.openapi import STUDY, documented, files_of, json_of
 from segwright_gateway.http.uploads import scratch
-from segwright_gateway.jobs.store import Job, JobStore, no_such_job
+from segwright_gateway.jobs.store import Job, JobStore
 from segwright_gateway.routes.receiving import Options, listed, receive_request
 from segwright_gateway.routes.segment import download
 from segwright_inference.outputs.formats import FORMATS, check_formats
@@ -54,7 +54,7 @@ def create(model: str, options: dict[str, Any]) -> ResponseReturnValue:
     with scratch() as folder:
         check_room(_jobs())
         request = receive_request(model, options, formats, folder / "input")
-        job = _jobs().create(folder / "input", request, caller().name)
+        job = _jobs().create(folder / "input", request, caller().name, token=caller().id)
     audit.note(job=job.id)
     return job.model_dump(mode="json"), 202, {"Location": url_for(".show", id=job.id)}
 
@@ -65,7 +65,7 @@ def create(model: str, options: dict[str, Any]) -> ResponseReturnValue:
 @blueprint.input(Page, location="query", arg_name="page")
 def index(page: dict[str, int]) -> ResponseReturnValue:
     """List jobs, newest first"""
-    return [job.model_dump(mode="json") for job in _jobs().all(_only_owner(), page["limit"])]
+    return [job.model_dump(mode="json") for job in _jobs().all(_only_token(), page["limit"])]
 
 
 @blueprint.get("/jobs/<id>")
@@ -76,19 +76,30 @@ def show(id: str) -> ResponseReturnValue:
     return _find(id).model_dump(mode="json")
 
 
+@blueprint.post("/jobs/<id>/cancel")
+@allow("segment")
+@documented(json_of(Job))
+def cancel(id: str) -> ResponseReturnValue:
+    """Cancel a job
+
+    One that has ended is left as it is. The answer is the job, whose status says which it was.
+    """
+    _jobs().cancel(_audited(id).id)
+    return show(id)
+
+
 @blueprint.delete("/jobs/<id>")
 @allow("segment")
 @documented(json_of(Job))
 def delete(id: str) -> ResponseReturnValue:
-    """Cancel or delete a job
+    """Delete a job
 
-    A job that has not ended is cancelled. One that has is deleted with its files: 204.
+    A job that has ended is deleted with its files: 204. One that has not is cancelled.
     """
     if _audited(id).finished:
         _jobs().delete(id)
         return "", 204
-    _jobs().cancel(id)
-    return show(id)
+    return cancel(id)
 
 
 @blueprint.post("/jobs/<id>/retry")
@@ -141,16 +152,13 @@ def _jobs() -> JobStore:
     return JobStore(current_workspace())
 
 
-def _only_owner() -> str | None:
+def _only_token() -> str | None:
     """Whose jobs the caller may see, unless it may see everyone's."""
-    return None if caller().scope == "manage" else caller().name
+    return None if caller().scope == "manage" else caller().id
 
 
 def _find(id: str) -> Job:
-    job = _jobs().get(id)
-    if _only_owner() not in (None, job.owner):
-        raise no_such_job()
-    return job
+    return _jobs().get(id, _only_token())
 
 
 def _audited(id: str) -> Job:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from segwright_shared.atomic import staged
-from segwright_shared.errors import NotFoundError, SegwrightError, error_message
+from segwright_shared.errors import NotFoundError, SegwrightError, UnavailableError, error_message
 from segwright_shared.models.card import ModelCard
 from segwright_shared.models.files import digest, triton_config
 from segwright_shared.records import StoredRecord
@@ -73,6 +73,10 @@ class ModelRegistry:
 
     def current(self, name: str) -> int:
         if name not in (names := self.names()):
+            if any(folder.name == name for folder in _bundled(BUNDLED)) and not self._has_bundled():
+                raise UnavailableError(
+                    f"The model {name!r} cannot be installed: the workspace is full or read-only."
+                )
             raise NotFoundError(
                 f"There is no model {name[:80]!r}. Models: {', '.join(names) or 'none'}."
             )
@@ -137,10 +141,16 @@ class ModelRegistry:
         numbers = (folder.name.partition(".v")[2] for folder in self.root.glob(f"{name}.v*"))
         return sorted(int(number) for number in numbers if number.isdecimal())
 
+    def _has_bundled(self) -> bool:
+        return all(self._receipt(*each).exists() for each in _bundled(BUNDLED).items())
+
+    def _receipt(self, folder: Path, content: str) -> Path:
+        return self.workspace.bundled_receipts / f"{folder.name}.{content}.json"
+
     def _install_bundled(self) -> None:
         """Publish each model that ships with Segwright, once per content."""
         for folder, content in _bundled(BUNDLED).items():
-            receipt = self.workspace.bundled_receipts / f"{folder.name}.{content}.json"
+            receipt = self._receipt(folder, content)
             if receipt.exists():
                 continue
             try:

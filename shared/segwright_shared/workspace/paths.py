@@ -32,8 +32,10 @@ FINAL_TRIAL, TRAINED = "final", "trained.json"
 # In a job's folder. `RESULT` is in every folder of outputs.
 JOB, JOB_INPUT, JOB_OUTPUT, RESULT = "job.json", "input", "output", "result.json"
 
-# In the folder of a study that a PACS has sent.
-PACS_IMAGES, PACS_PENDING, PACS_TAKEN = "images", "pending.json", "taken.json"
+# In the folder of a study that a PACS has sent. The record of its last image is pending, then
+# taken, then handled.
+PACS_IMAGES, PACS_SENDERS, PACS_UNFINISHED = "images", "senders", "unfinished"
+PACS_PENDING, PACS_TAKEN, PACS_HANDLED = "pending.json", "taken.json", "handled.json"
 
 
 def checked_name(name: str) -> str:

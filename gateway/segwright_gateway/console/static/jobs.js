@@ -42,7 +42,7 @@ export function jobActions(job, after) {
       },
       `${text}-${job.id}`,
     );
-  if (isActive(job)) return [button("Cancel", "DELETE", "", "changed")];
+  if (isActive(job)) return [button("Cancel", "POST", "/cancel", "changed")];
   return [
     job.status !== "done" && button("Retry", "POST", "/retry", "changed"),
     button("Delete", "DELETE", "", "deleted"),
