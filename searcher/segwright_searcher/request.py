@@ -27,6 +27,7 @@ def seconds(duration: object) -> object:
 
 
 Seconds = Annotated[float, BeforeValidator(seconds, json_schema_input_type=str | float)]
+SpacingMm = Annotated[float, Field(ge=0.05, le=20)] | None
 
 
 class SearchSettings(FrozenRecord):
@@ -43,6 +44,7 @@ class ConfigFile(FrozenRecord):
     search: SearchSettings = SearchSettings()
     recipe: dict[str, Any] = Field(default_factory=dict)
     architecture: AnyArchitecture | None = None
+    spacing_mm: tuple[SpacingMm, SpacingMm, SpacingMm] | None = None
 
 
 class SearchRequest(FrozenRecord):

@@ -83,6 +83,9 @@ def _plan(
         paper = planner.paper_plan(dataset, slices) if request.preset == "paper" else None
         config = paper.method if paper else planner.config(dataset)
         config = config.replace(architecture=architecture or config.architecture)
+        if spacing_mm := request.config.spacing_mm:
+            preprocessing = config.preprocessing.replace(spacing_mm=spacing_mm)
+            config = config.replace(preprocessing=preprocessing)
         recipe = paper.recipe if paper else planner.recipe(dataset, config)
     return Plan(method=config, recipe=_changed(recipe, request.config.recipe, config))
 
@@ -115,6 +118,7 @@ def _check_options(request: SearchRequest, dataset: Dataset, parent: PublishedMo
     card = parent.card
     if (
         given
+        or request.config.spacing_mm
         or request.preset == "paper"
         or request.network not in (None, card.method.architecture.kind)
     ):
