@@ -1,37 +1,43 @@
 """From a segmentation to its result."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from segwright_inference.measurements.analysis import MeasuredMask
 from segwright_inference.measurements.table import ANALYSES
+from segwright_inference.measurements.vitals import FROM_HEADER, Vitals
 from segwright_inference.quality import doubts, quality_of
-from segwright_inference.result import WRONG_INPUT, Result
+from segwright_inference.result import NOTHING_FOUND, WRONG_INPUT, Result
 from segwright_inference.segmentation import Segmentation
+from segwright_shared.geometry.bounds import bounding_box
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import ResultWarning
+from segwright_shared.labels import Label
 
 
-def measure(segmentation: Segmentation) -> Result:
+def measure(segmentation: Segmentation, vitals: Vitals = FROM_HEADER) -> Result:
     doubted = doubts(segmentation)
     segmentation = segmentation.on_input_grid()
     card, study, mask = segmentation.card, segmentation.study, segmentation.mask
     labels = card.method.scored_labels
-    curves_ml = {label.name: _curve_ml(mask, label.value) for label in labels}
+    curves_ml = _curves_ml(mask, labels)
     is_wrong_input = any(warning.code in WRONG_INPUT for warning in doubted)
     warnings = [*study.warnings, *segmentation.warnings, *doubted]
     if not any(curve.any() for curve in curves_ml.values()):
         message = "The mask is empty: the model found nothing. Check that the scan is of its kind."
         warnings.append(ResultWarning(code="empty_mask", message=message))
     analyses: dict[str, Any] = {}
+    measured = MeasuredMask(study.channels[0], mask, labels, is_wrong_input, vitals)
     for name, kind in ANALYSES.items():
-        analyses[name], faults = kind.of(MeasuredMask(mask, labels, curves_ml, is_wrong_input))
+        analyses[name], faults = kind.of(measured)
         warnings += faults
+    is_found = not any(warning.code in NOTHING_FOUND for warning in warnings)
     return Result(
         model=card.reference,
         volumes_ml={
-            name: (curve if mask.is_cine else curve[0]).round(6).tolist()
+            name: (curve if mask.is_cine else curve[0]).round(6).tolist() if is_found else None
             for name, curve in curves_ml.items()
         },
         quality=quality_of(segmentation, warnings),
@@ -43,5 +49,10 @@ def measure(segmentation: Segmentation) -> Result:
     )
 
 
-def _curve_ml(mask: Volume, value: int) -> np.ndarray:
-    return np.array([np.count_nonzero(phase == value) for phase in mask.phases]) * mask.voxel_ml
+def _curves_ml(mask: Volume, labels: Sequence[Label]) -> dict[str, np.ndarray]:
+    box = bounding_box(mask.data.max(axis=3) if mask.is_cine else mask.data) or (slice(0),)
+    phases = [phase[box].ravel("K") for phase in mask.phases]
+    return {
+        label.name: np.array([np.count_nonzero(x == label.value) for x in phases]) * mask.voxel_ml
+        for label in labels
+    }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from segwright_inference.measurements.table import ANALYSES
 from segwright_inference.result import WRONG_INPUT, Quality
 from segwright_inference.segmentation import Segmentation
 from segwright_shared.io.study import ResultWarning
@@ -14,7 +15,9 @@ from segwright_shared.models.limits import Limits
 AIR_HU = -900
 SAME_IMAGE_CORRELATION = 0.999
 MOST_LISTED = 4
-INFORMATIVE = {"registered", "missing_voxels", "unscored_label"}
+INFORMATIVE = {"registered", "missing_voxels", "unscored_label"}.union(
+    *(kind.informative for kind in ANALYSES.values())
+)
 """The warnings that do not call for a review."""
 
 

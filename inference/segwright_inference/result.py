@@ -2,7 +2,7 @@
 
 from pydantic import Field, computed_field
 
-from segwright_inference.measurements.analysis import Measurement, Phase
+from segwright_inference.measurements.analysis import Measurement, Phase, PolarMap
 from segwright_inference.measurements.table import ANALYSES, Analyses
 from segwright_shared.io.study import ResultWarning, SeriesUse
 from segwright_shared.records import FrozenRecord, StoredRecord
@@ -10,6 +10,8 @@ from segwright_shared.records import FrozenRecord, StoredRecord
 WRONG_INPUT = {"looks_like_ct", "identical_channels", "wrong_kind_of_scan"}
 INVALIDATING = WRONG_INPUT.union(*(kind.invalidating for kind in ANALYSES.values()))
 """Warnings after which no measurement is given as a finding."""
+NOTHING_FOUND = {code for kind in ANALYSES.values() for code in kind.nothing_found}
+"""Warnings after which no volume is given either."""
 
 
 class Quality(FrozenRecord):
@@ -29,10 +31,13 @@ class Quality(FrozenRecord):
 
 
 class Result(Analyses, StoredRecord):
-    """For a cine, each volume is a list by phase. `files` are the names of the other outputs."""
+    """For a cine, each volume is a list by phase. All are None where nothing was found.
+
+    `files` are the names of the other outputs.
+    """
 
     model: str
-    volumes_ml: dict[str, float | list[float]]
+    volumes_ml: dict[str, float | list[float] | None]
     quality: Quality
     warnings: list[ResultWarning]
     series: list[SeriesUse] = Field(default_factory=list)
@@ -50,6 +55,24 @@ class Result(Analyses, StoredRecord):
         """Those of every analysis, in the one form that all outputs present."""
         found = [each for analysis in self.analyses for each in analysis.measurements()]
         return [each.replace(value=None) for each in found] if self.is_implausible else found
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def polar_maps(self) -> list[PolarMap]:
+        found = [each for analysis in self.analyses for each in analysis.polar_maps()]
+        return [] if self.is_implausible else found
+
+    @property
+    def all_measurements(self) -> list[Measurement]:
+        """With one for each region of each polar map."""
+        return self.measurements + [x for each in self.polar_maps for x in each.measurements()]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def caveats(self) -> list[str]:
+        """Those of the measurements that no warning has given."""
+        found = dict.fromkeys(each.caveat for each in self.measurements)
+        return [caveat for caveat in found if caveat and caveat not in self.quality.reasons]
 
     @computed_field  # type: ignore[prop-decorator]
     @property

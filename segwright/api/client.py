@@ -50,10 +50,14 @@ class Client:
         formats: Collection[str] = ("nifti",),
         crf: bool | None = None,
         series: Sequence[str] = (),
+        **vitals: float,
     ) -> dict[str, Any]:
-        """Segment one study, put its files in the folder `out`, and return its result.json."""
+        """Segment one study, put its files in the folder `out`, and return its result.json.
+
+        `vitals` are `height_cm`, `weight_kg`, `bsa_m2` and `heart_rate_bpm`.
+        """
         try:
-            job = self.wait(self.submit(inputs, model, formats, crf, series))
+            job = self.wait(self.submit(inputs, model, formats, crf, series, **vitals))
         except InputError as error:  # The gateway keeps no file's name, so put ours back.
             names = {f"{n}": each.path.name for n, each in enumerate(_parsed(inputs), 1)}
             message = re.sub(r"upload-(\d+)(_[\w-]+)?", lambda m: names.get(m[1], m[0]), str(error))
@@ -69,11 +73,12 @@ class Client:
         formats: Collection[str] = (),
         crf: bool | None = None,
         series: Sequence[str] = (),
+        **vitals: float,
     ) -> str:
         """Queue one study, and return the job's id. An input is a path or "CHANNEL=path"."""
         route = f"models/{quote(model, safe=':')}"
         self._request("GET", route)  # A wrong name or token should not cost an upload.
-        query = {"format": list(formats), "crf": crf, "series": list(series)}
+        query = {"format": list(formats), "crf": crf, "series": list(series), **vitals}
         with form_of(_parsed(inputs)) as form:
             answer = self._request("POST", f"{route}/jobs", form, params=query)
         return answer.json()["id"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from segwright_inference.measurements.vitals import Vitals
 from segwright_inference.measuring import measure
 from segwright_inference.outputs.formats import check_formats
 from segwright_inference.outputs.writing import write_outputs
@@ -38,6 +39,10 @@ def segment(
     formats: Collection[str] = ("nifti",),
     crf: bool | None = None,
     series: Sequence[str] = (),
+    height_cm: float | None = None,
+    weight_kg: float | None = None,
+    bsa_m2: float | None = None,
+    heart_rate_bpm: float | None = None,
 ) -> Segmented:
     """Segment one study.
 
@@ -48,8 +53,12 @@ def segment(
         formats: The outputs to write.
         crf: Overrides the model's choice of whether to use its CRF.
         series: The DICOM series to use, by number or UID.
+        height_cm, weight_kg: The patient's, for indexed values, in place of the header's.
+        bsa_m2: The body surface area, in place of those two.
+        heart_rate_bpm: For cardiac output and peak rates, in place of the header's.
     """
     check_formats(formats)
+    vitals = Vitals(height_cm, weight_kg, bsa_m2, heart_rate_bpm)
     given = [inputs] if isinstance(inputs, str | PathLike) else inputs
     segmentation = segment_files(
         [Input.parse(each) for each in given],
@@ -58,6 +67,10 @@ def segment(
         crf=crf,
         formats=formats,
     )
-    result = write_outputs(segmentation, Path(out), formats) if out else measure(segmentation)
+    result = (
+        write_outputs(segmentation, Path(out), formats, vitals)
+        if out
+        else measure(segmentation, vitals)
+    )
     mask = segmentation.on_input_grid().mask
     return Segmented(mask.data, mask.affine, result)

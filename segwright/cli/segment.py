@@ -18,6 +18,10 @@ app = typer.Typer()
 SeriesOption = Annotated[
     list[str] | None, typer.Option(help="Use this DICOM series, by number or UID. Repeatable.")
 ]
+HeightOption = Annotated[float | None, typer.Option(help="In cm, in place of the header's.")]
+WeightOption = Annotated[float | None, typer.Option(help="In kg, in place of the header's.")]
+BsaOption = Annotated[float | None, typer.Option(help="Body surface area in square metres.")]
+HeartRateOption = Annotated[float | None, typer.Option(help="A minute, in place of the header's.")]
 
 
 @app.command()
@@ -36,6 +40,10 @@ def segment(
     ] = "nifti",
     crf: Annotated[bool | None, typer.Option(help="Override the model's choice.")] = None,
     series: SeriesOption = None,
+    height: HeightOption = None,
+    weight: WeightOption = None,
+    bsa: BsaOption = None,
+    heart_rate: HeartRateOption = None,
     each: Annotated[
         bool,
         typer.Option("--each", help="Each input is a study, with a folder of its own in --out."),
@@ -46,7 +54,12 @@ def segment(
     json: JsonFlag = False,
 ) -> None:
     """Segment a study, and write its mask and result.json."""
+    vitals = {"height_cm": height, "weight_kg": weight, "bsa_m2": bsa, "heart_rate_bpm": heart_rate}
+    vitals = {name: value for name, value in vitals.items() if value is not None}
+    if each and vitals:
+        raise InputError("A size or heart rate is one patient's, so it cannot go with --each.")
     options: dict[str, Any] = {
+        **vitals,
         "model": model,
         "formats": formats.lower().replace(",", " ").split(),
         "crf": crf,
@@ -107,7 +120,9 @@ def _show(result: dict[str, Any], folder: Path) -> None:
     show_table(
         (result["model"], str(folder)),
         [
-            (name, round(value, 1) if isinstance(value, float) else value)
+            (name, round(value, 2 if value < 10 else 1) if isinstance(value, float) else value)
             for name, value in rows.items()
         ],
     )
+    for caveat in result["caveats"]:
+        print(f"Less firm: {caveat}")

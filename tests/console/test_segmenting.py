@@ -91,7 +91,12 @@ def test_a_cine_shows_the_apis_mask_and_ejection_fraction(page, gateway, model, 
     job = shown_job(page)
     cardiac = gateway.request("GET", job).json()["result"]["cardiac"]
     shown = page.get_by_role("row", name="Ejection fraction").get_by_role("cell").nth(1)
-    assert float(shown.inner_text()[:-2]) == pytest.approx(cardiac["lv_ef_percent"], abs=0.051)
+    shown_percent = float(shown.inner_text().strip("≈%\xa0"))
+    assert shown_percent == pytest.approx(cardiac["lv_ef_percent"], abs=0.051)
+    if model == "cardiac":
+        page.get_by_label("Shown in the bullseye").select_option("wall_es_mm")
+        texts = page.locator(".bullseye g text").all_text_contents()
+        assert tuple(map(float, texts)) == tuple(cardiac["wall_es_mm"])
 
     served = gateway.request("GET", f"{job}/files/mask.nii.gz").content
     mask = nibabel.Nifti1Image.from_bytes(gzip.decompress(served))
@@ -114,6 +119,7 @@ def test_a_dicom_folder_gives_a_seg_and_its_warnings(page, tmp_path):
     page.get_by_role("button", name="Segment").click()
     expect(page.get_by_role("button", name="DICOM SEG")).to_be_visible()
     expect(page.get_by_role("alert").filter(has_text="No plausible heart")).to_be_in_viewport()
+    expect(page.get_by_role("row", name="Myocardium")).not_to_contain_text("ml")
 
 
 def test_a_bad_file_is_refused_and_its_job_can_be_retried_and_deleted(page, gateway):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import segwright
 from segwright_gateway.http import multipart as parser
 from segwright_shared.models.registry import ModelRegistry
+from tests.support.browser import HEART_LABELS, beating_heart
 from tests.support.dicom import zipped
 from tests.support.http import (
     FORM,
@@ -213,3 +214,13 @@ def test_any_change_of_a_byte_or_a_whole_boundary_is_noticed(size):
         chunks = (damaged[at : at + size] for at in range(0, len(damaged), size))
         with pytest.raises(segwright.InputError):
             list(parser.events(chunks, "frontier"))
+
+
+def test_a_size_and_a_heart_rate_can_be_given(client, workspace):
+    publish_threshold_model(workspace, "beating", HEART_LABELS, thresholds=[0.8, 1.55, 2.25])
+    route, cine = "/v1/models/beating/segment?format=json", beating_heart().to_bytes()
+    answer = client.post(f"{route}&height_cm=180&weight_kg=80&heart_rate_bpm=60", data=cine)
+    cardiac = answer.json["cardiac"]
+    assert cardiac["lv_output_l_min_m2"] == pytest.approx(cardiac["lv_sv_ml"] * 0.03, abs=0.01)
+    refusal = client.post(f"{route}&height_cm=1.8", data=cine)
+    assert refusal.status_code == 422 and "30 to 250 cm" in refusal.json["message"]

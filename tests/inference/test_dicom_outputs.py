@@ -15,7 +15,7 @@ from segwright_inference.outputs.writing import write_outputs
 from segwright_shared.channels import Channel
 from segwright_shared.io.dicom.stack import LPS_TO_RAS
 from tests.support import dicom
-from tests.support.hearts import heart, heart_images, segmented
+from tests.support.hearts import LABELS, heart, heart_images, segmented
 from tests.support.programs import program
 
 EVERYTHING = ("seg", "sr", "capture")
@@ -55,16 +55,46 @@ def assert_dcmqi_reads(path, mask, phase=0):
 
 
 def numbers(path):
-    """A report's measurements, by tracking identifier and code."""
-    content = highdicom.sr.srread(path).content
-    groups = (
-        content.get_image_measurement_groups() + content.get_volumetric_roi_measurement_groups()
-    )
+    """A report's measurements, by tracking identifier, code, and the values of any modifiers."""
+    containers = highdicom.sr.srread(path).content[0].ContentSequence
+    groups = [group for x in containers for group in x.get("ContentSequence", ())]
     return {
-        (group.tracking_identifier, measurement.name.value): measurement.value
+        (group.ContentSequence[0].value, each.name.value, *_modifiers(each)): each.value
         for group in groups
-        for measurement in group.get_measurements()
+        for each in group.get("ContentSequence", ())
+        if each.ValueType == "NUM"
     }
+
+
+def _modifiers(number):
+    return [modifier.value.meaning for modifier in number.get("ContentSequence", ())]
+
+
+def slicers_table(folder):
+    """As 3D Slicer fills it: headings from the first group, and the others' cells by position."""
+    reader, out = Path(sys.executable).with_name("tid1500reader"), folder / "sr.json"
+    arguments = ["--inputDICOM", folder / "sr.dcm", "--outputMetadata", out]
+    subprocess.run([reader, *arguments], check=True, capture_output=True)
+    groups = json.loads(out.read_text())["Measurements"]
+    (evidence,) = pydicom.dcmread(folder / "sr.dcm").CurrentRequestedProcedureEvidenceSequence
+    cited = [
+        x for series in evidence.ReferencedSeriesSequence for x in series.ReferencedSOPSequence
+    ]
+    (uid,) = [x.ReferencedSOPInstanceUID for x in cited if "Seg" in x.ReferencedSOPClassUID.name]
+    (seg,) = [x for x in map(pydicom.dcmread, folder.glob("seg*")) if uid == x.SOPInstanceUID]
+    assert {group["segmentationSOPInstanceUID"] for group in groups} == {uid}
+    assert {group["ReferencedSegment"]: group["TrackingIdentifier"] for group in groups} == {
+        segment.SegmentNumber: segment.SegmentLabel for segment in seg.SegmentSequence
+    }
+    assert len(groups) == len(seg.SegmentSequence)
+    headings, table = groups[0]["measurementItems"], {}
+    for group in groups:
+        for column, cell in enumerate(group["measurementItems"]):
+            heading = headings[column]
+            assert (cell["quantity"], cell["units"]) == (heading["quantity"], heading["units"])
+            row = table.setdefault(group["TrackingIdentifier"], {})
+            row[heading["quantity"]["CodeMeaning"]] = float(cell["value"])
+    return table
 
 
 def per_slice_files(images):
@@ -96,7 +126,7 @@ def test_a_cine_gives_valid_objects_that_cite_the_right_frames(tmp_path, stored)
     measured = numbers(out / "sr.dcm")
     assert measured["left_ventricle function", "8811-2"] == result.cardiac.lv_ef_percent
     assert measured["right_ventricle function", "8822-9"] == result.cardiac.rv_edv_ml
-    assert measured["left_ventricle end-systole", "118565006"] == result.cardiac.lv_esv_ml
+    assert measured["left_ventricle", "118565006", "End Systole"] == result.cardiac.lv_esv_ml
     for name in result.files:
         written = pydicom.dcmread(out / name)
         assert (written.StudyInstanceUID, written.PatientID) == (dicom.STUDY, "PHANTOM-77")
@@ -104,11 +134,34 @@ def test_a_cine_gives_valid_objects_that_cite_the_right_frames(tmp_path, stored)
         assert written.SeriesDescription.startswith("Research")
 
 
+@pytest.mark.parametrize("has_right", [True, False])
+def test_3d_slicer_puts_every_value_under_its_own_heading(tmp_path, has_right):
+    mask = np.where(heart() > 1, heart(), (heart(ejected=0.5) == 1) & has_right)
+    images = heart_images(mask, PatientSize=1.8, PatientWeight=80, HeartRate=110)
+    segmentation = segmented(dicom.save(images, tmp_path / "in"), mask)
+    result = write_outputs(segmentation, tmp_path / "out", ["sr"])
+    table, cardiac = slicers_table(tmp_path / "out"), result.cardiac
+    assert list(table) == list(LABELS if has_right else LABELS[:0:-1])
+    assert table["left_ventricle"]["Cardiac ejection fraction"] == cardiac.lv_ef_percent
+    assert table["left_ventricle"]["Volume at end-systole"] == cardiac.lv_esv_ml
+    assert table["left_ventricle"]["Cardiac Output"] == cardiac.lv_output_l_min
+    assert (
+        table.get("right_ventricle", {}).get("Cardiac ejection fraction") == cardiac.rv_ef_percent
+    )
+    reported = numbers(tmp_path / "out/sr.dcm")
+    for each in result.all_measurements:
+        key = each.group.id, each.code.value, *(value.meaning for _, value in each.modifiers)
+        assert reported.get(key) == each.value
+    assert len(result.all_measurements) == (26 + 48 if has_right else 19)
+    assert_valid(tmp_path / "out")
+
+
 def test_all_phases_on_request(tmp_path):
     segmentation = segmented(dicom.save(heart_images(heart(4)), tmp_path / "in"), heart(4))
     result = write_outputs(segmentation, tmp_path / "out", ["seg-all-phases"])
     assert result.files == ["seg-ed.dcm", "seg-es.dcm", "seg-phase01.dcm", "seg-phase03.dcm"]
     assert_dcmqi_reads(tmp_path / "out/seg-phase03.dcm", segmentation.mask, phase=3)
+    assert "phase 4 " in pydicom.dcmread(tmp_path / "out/seg-phase03.dcm").SeriesDescription
 
 
 def test_an_implausible_result_is_flagged_in_every_object_and_has_no_number(tmp_path):
@@ -134,6 +187,7 @@ def test_absent_labels_are_still_described(tmp_path, present):
     assert [segment.SegmentLabel for segment in seg.SegmentSequence] == ["a", "b", "wmh"]
     assert seg.NumberOfFrames == 15 and seg.pixel_array.sum() == len(present)
     assert numbers(out / "sr.dcm")["all lesions", "246206008"] == len(present)
+    assert list(slicers_table(out)) == ["a", "b", "wmh"]
     assert_valid(out)
     assert_dcmqi_reads(out / "seg.dcm", segmentation.mask)
 

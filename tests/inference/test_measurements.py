@@ -4,25 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from segwright_inference.measuring import measure
-from segwright_inference.segmentation import Segmentation
 from segwright_shared.geometry.volume import Volume
-from segwright_shared.io.readers import read_image
-from segwright_shared.io.study import Study
-from tests.support.hearts import LABELS, SPACING_MM, heart
-from tests.support.models import card_for, threshold_config
+from tests.support.hearts import codes, experts_pairs, heart, measured
 
 VOXEL_ML = 0.09
-
-
-def measured(mask, labels=LABELS, image=None, **method):
-    mask = mask if isinstance(mask, Volume) else Volume(mask, np.diag([*SPACING_MM, 1.0]))
-    study = Study([mask if image is None else replace(mask, data=image)])
-    return measure(Segmentation(card_for("test", threshold_config(labels, **method)), study, mask))
-
-
-def codes(result):
-    return [warning.code for warning in result.warnings]
+FUNCTION = {
+    f"{side}v_{name}" for side in "lr" for name in ("edv_ml", "esv_ml", "sv_ml", "ef_percent")
+}
+FUNCTION |= {"lv_mass_g", "ed_phase", "es_phase"}
 
 
 def test_a_cine_gives_function_from_its_largest_and_smallest_phase():
@@ -31,7 +20,7 @@ def test_a_cine_gives_function_from_its_largest_and_smallest_phase():
     edv, esv, rv_edv, rv_esv = (
         np.sum(mask[..., phase] == value) * VOXEL_ML for value in (3, 1) for phase in (2, 8)
     )
-    assert result.cardiac.model_dump(exclude={"conventions"}) == pytest.approx(
+    assert result.cardiac.model_dump(include=FUNCTION) == pytest.approx(
         {
             "ed_phase": 2,
             "es_phase": 8,
@@ -58,7 +47,7 @@ def test_weak_and_strong_hearts_are_not_doubted(phases, ejected):
 
 def test_the_slice_axis_may_be_any():
     turned = Volume(heart().transpose(2, 0, 1, 3), np.diag([10.0, 3, 3, 1]))
-    assert measured(turned).cardiac == measured(heart()).cardiac
+    assert measured(turned).measurements == measured(heart()).measurements
 
 
 def without_phase(mask, phase):
@@ -99,20 +88,82 @@ def test_a_bad_right_ventricle_leaves_the_left_alone():
 
 def test_a_right_ventricle_that_spreads_over_the_chest_is_flagged():
     mask = np.pad(heart(), [(0, 0), (0, 150), (0, 0), (0, 0)])
-    mask[:, -140:] = 1
-    for result in (measured(mask), measured(mask[..., 0])):
+    mask[3:-3, -143:-3] = 1
+    for marks in (mask, mask[..., 0]):
+        result = measured(marks, image=np.random.default_rng(0).random(marks.shape))
         assert codes(result) == ["implausible_right_ventricle"]
         assert "spread" in result.warnings[0].message
 
 
-def test_two_phases_give_a_number_with_a_warning():
-    result = measured(heart(2))
-    assert codes(result) == ["few_phases"] and result.cardiac.es_phase == 1
+@pytest.mark.parametrize(("phases", "code", "review"), [(2, "two_phases", 0), (6, "few_phases", 1)])
+def test_few_phases_give_a_number_with_a_warning(phases, code, review):
+    result = measured(heart(phases))
+    assert codes(result) == [code] and result.quality.review == review
+    assert result.cardiac.es_phase == phases // 2
 
 
-def test_no_experts_mask_in_acdc_is_doubted(data):
-    paths = sorted(data.glob("acdc/*/*_gt.nii.gz"))
-    assert paths and not [path.name for path in paths if measured(read_image(path)).warnings]
+def test_no_volume_is_given_where_no_heart_is_found():
+    for mask in (IMPLAUSIBLE["no wall"][0], IMPLAUSIBLE["no wall"][0][..., 0]):
+        assert set(measured(mask).volumes_ml.values()) == {None}
+
+
+def edited(place, change):
+    mask = heart(20)
+    mask[:, :, *place] = change(mask[:, :, *place])
+    return mask
+
+
+def without_right(labels):
+    return np.where(labels == 1, 0, labels)
+
+
+def with_right_of(other):
+    return np.where(heart(20) > 1, heart(20), other == 1)
+
+
+BOTH, RIGHT, NEITHER = {"lv", "rv"}, {"rv"}, set()
+DOUBTFUL = {
+    "35 mm apart": (Volume(heart()[:, :, ::3], np.diag([3, 3, 35, 1])), "sparse_slices", BOTH),
+    "20 mm apart": (Volume(heart()[:, :, ::2], np.diag([3, 3, 20, 1])), "sparse_slices", NEITHER),
+    "right ventricle cut": (heart()[9:], "cut_by_edge", RIGHT),
+    "left ventricle cut": (heart()[:31], "cut_by_edge", BOTH),
+    "out of phase": (edited([3], lambda x: np.roll(x, 10, -1)), "slice_out_of_phase", BOTH),
+    "a gap on the right": (edited([3, 0], without_right), "slice_gap", RIGHT),
+    "a gap on the left": (edited([3], lambda x: np.where(x > 1, 0, x)), "slice_gap", BOTH),
+    "a leap": (edited([slice(2), slice(4, 17)], without_right), "right_ventricle_leaps", RIGHT),
+    "unequal strokes": (with_right_of(heart(20, 0.2)), "stroke_volumes_differ", NEITHER),
+}
+
+
+@pytest.mark.parametrize("kind", DOUBTFUL)
+def test_a_doubtful_heart_is_reviewed_and_loses_only_the_numbers_that_are_spoilt(kind):
+    mask, code, void = DOUBTFUL[kind]
+    result = measured(mask)
+    assert code in codes(result) and result.quality.review
+    fractions = {x.name[:2]: x for x in result.measurements if x.name.endswith("ef_percent")}
+    assert {side for side, each in fractions.items() if each.value is None} == void
+    assert void or fractions["rv"].caveat
+
+
+def test_a_cut_is_seen_where_the_image_was_padded_afterwards():
+    mask, image = heart(), 100 + heart()
+    mask[:9] = image[:9] = 0
+    assert codes(measured(mask, image=image)) == ["cut_by_edge"]
+
+
+def test_a_basal_slice_that_the_valve_passes_through_needs_no_review():
+    result = measured(edited([0, slice(4, 17)], without_right))
+    assert not result.warnings and "slice 1 switches" in result.caveats[0]
+    assert {each.group.title for each in result.measurements if each.caveat} == {"RV"}
+
+
+def test_few_of_the_experts_masks_are_doubted(data):
+    pairs = experts_pairs(data)
+    assert len(pairs) == 160
+    for name, pair in pairs.items():
+        if name.startswith("patient"):
+            assert not any(measured(replace(pair, data=x)).warnings for x in pair.phases), name
+    assert sum(measured(pair).quality.review for pair in pairs.values()) <= 10
 
 
 def test_lesions_that_touch_at_a_corner_are_one():

@@ -1,12 +1,18 @@
 """A synthetic beating heart, and segmentations made without a network."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
+from segwright_inference.measurements.vitals import FROM_HEADER
+from segwright_inference.measuring import measure
 from segwright_inference.segmentation import Segmentation
 from segwright_shared.channels import Channel
+from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.inputs import Input, read_study
+from segwright_shared.io.readers import read_image
+from segwright_shared.io.study import Study
 from tests.support import dicom
 from tests.support.models import card_for, threshold_config
 
@@ -38,3 +44,26 @@ def segmented(path, mask, labels=LABELS, channel=CINE, **method):
     data = mask(image.data) if callable(mask) else mask
     card = card_for("test", threshold_config(labels, [channel], **method))
     return Segmentation(card, study, replace(image, data=data.astype(np.uint8)))
+
+
+def measured(mask, labels=LABELS, image=None, vitals=FROM_HEADER, **method):
+    mask = mask if isinstance(mask, Volume) else Volume(mask, np.diag([*SPACING_MM, 1.0]))
+    study = Study([mask if image is None else replace(mask, data=image)])
+    card = card_for("test", threshold_config(labels, **method))
+    return measure(Segmentation(card, study, mask), vitals)
+
+
+def codes(result):
+    return [warning.code for warning in result.warnings]
+
+
+@cache
+def experts_pairs(data):
+    """Each patient's masks in ACDC and M&Ms, as a cine of end-diastole and end-systole."""
+    paths = sorted([*data.glob("acdc/*/*_gt.nii.gz"), *data.glob("mnms/labelsTr/*")])
+    pairs = {}
+    for ed, es in zip(paths[::2], paths[1::2], strict=True):
+        masks = read_image(ed), read_image(es)
+        both = np.stack([mask.data.T.astype(np.uint8) for mask in masks]).T
+        pairs[ed.name.partition("_")[0]] = Volume(both, masks[0].affine)
+    return pairs

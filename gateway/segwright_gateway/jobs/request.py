@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from segwright_gateway.http.uploads import Upload
+from segwright_inference.measurements.vitals import FROM_HEADER, Vitals
 from segwright_inference.outputs.formats import usual_formats
 from segwright_inference.outputs.writing import write_outputs
 from segwright_inference.pipeline import segment_files
@@ -36,6 +37,7 @@ class SegmentationRequest(FrozenRecord):
     formats: tuple[str, ...] = ()
     crf: bool | None = None
     series: tuple[str, ...] = ()
+    vitals: Vitals = FROM_HEADER
 
     def inputs_in(self, files: Path) -> list[Input]:
         return [Input(files / each.path, each.channel) for each in self.inputs]
@@ -55,7 +57,7 @@ class SegmentationRequest(FrozenRecord):
     def write(self, segmentation: Segmentation, out: Path) -> Result:
         out.mkdir()
         formats = self.formats or usual_formats(segmentation.study.is_dicom)
-        return write_outputs(segmentation, out, formats)
+        return write_outputs(segmentation, out, formats, self.vitals)
 
 
 def inputs_from_uploads(

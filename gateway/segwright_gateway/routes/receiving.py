@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from apiflask import Schema
-from apiflask.fields import Boolean, List, String
+from apiflask.fields import Boolean, Float, List, String
 from flask import request
 
 from segwright_gateway import audit
@@ -12,6 +12,7 @@ from segwright_gateway.http.access import current_workspace
 from segwright_gateway.http.uploads import Upload, receive
 from segwright_gateway.jobs.request import RequestInput, SegmentationRequest, inputs_from_uploads
 from segwright_gateway.pacs import fetch_study
+from segwright_inference.measurements.vitals import RANGES, Vitals
 from segwright_shared.errors import InputError
 from segwright_shared.io.contents import is_dicom
 from segwright_shared.models.registry import ModelRegistry
@@ -20,6 +21,10 @@ from segwright_shared.models.registry import ModelRegistry
 class Options(Schema):
     crf = Boolean(metadata={"description": "Overrides the model's own choice."})
     series = List(String(), metadata={"description": "Series numbers or UIDs to use."})
+    height_cm = Float(metadata={"description": "In place of the header's, for indexed values."})
+    weight_kg = Float(metadata={"description": "In place of the header's, for indexed values."})
+    bsa_m2 = Float(metadata={"description": "The body surface area, in place of those two."})
+    heart_rate_bpm = Float(metadata={"description": "In place of the header's."})
     study = String(metadata={"description": "A study's UID, to fetch in place of a body."})
     archive = String(metadata={"description": "The configured archive that holds that study."})
 
@@ -30,6 +35,7 @@ def receive_request(
     """Find the model, then put the request's study into the folder `files`."""
     card = ModelRegistry(current_workspace()).get(model).card
     audit.note(model=card.reference)
+    vitals = Vitals(**{name: options.get(name) for name in RANGES})
     if "study" in options:
         files.mkdir()
         fetch_study(current_workspace(), options.get("archive"), options["study"], files)
@@ -38,7 +44,7 @@ def receive_request(
         raise InputError("Give the `study` to fetch from the archive.")
     else:
         uploads = receive(files)
-        if misplaced := {upload.field for upload in uploads} & {"crf", "series", "format"}:
+        if misplaced := {upload.field for upload in uploads} & {"crf", "series", "format", *RANGES}:
             raise InputError(f"Give `{misplaced.pop()}` in the query, not as a field of the form.")
         if request.mimetype == "multipart/related" and len(uploads) > 1:
             _require_dicom(uploads)
@@ -49,6 +55,7 @@ def receive_request(
         formats=tuple(formats),
         crf=options.get("crf"),
         series=tuple(listed(options.get("series", []))),
+        vitals=vitals,
     )
 
 

@@ -2,16 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
-import numpy as np
+from pydantic import Field
 
+from segwright_inference.measurements.vitals import Vitals
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import ResultWarning
 from segwright_shared.labels import Label
 from segwright_shared.records import FrozenRecord
 from segwright_shared.vocabulary.codes import Code
+
+Modifiers = tuple[tuple[Code, Code], ...]
+"""Pairs of a concept and its value, which narrow what a measurement's code means."""
 
 
 class Group(FrozenRecord):
@@ -26,28 +30,73 @@ class Measurement(FrozenRecord):
     """`value` is None where it cannot be trusted. `unit` is a key of `UNITS`.
 
     A table of measurements is headed by their `section`, with a row for each `title` and a column
-    for each `group`. The `headline` ones come first.
+    for each `group`. The `headline` ones come first. A `caveat` says why a value is less firm.
+    `general_code` names the quantity whatever it is of, so that it can head a column of several.
     """
 
     name: str
     value: int | float | None
     unit: str
     code: Code | None
+    modifiers: Modifiers = Field(default=(), exclude=True)
+    general_code: Code | None = Field(default=None, exclude=True)
     title: str
     section: str
     group: Group
-    headline: bool
+    headline: bool = False
+    caveat: str | None = None
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """Annotates a field of an `Analysis` as a measurement."""
+    """Annotates a field of an `Analysis` as a measurement.
+
+    One with a `section` of its own is a supplement, and is listed only where it has a value.
+    """
 
     title: str
     unit: str
     code: Code | None
     group: Group
     headline: bool = False
+    section: str | None = None
+    modifiers: Modifiers = ()
+    general_code: Code | None = None
+
+
+class PolarMap(FrozenRecord):
+    """One quantity in many `regions`, which is drawn as a bullseye.
+
+    `rings` count the regions from the outermost. Each ring starts at the top and goes
+    anticlockwise, past the four `sides`. Colours span `scale`.
+    """
+
+    name: str
+    title: str
+    unit: str
+    code: Code
+    modifiers: Modifiers = Field(default=(), exclude=True)
+    scale: tuple[float, float]
+    sides: tuple[str, str, str, str]
+    rings: tuple[int, ...]
+    regions: tuple[str, ...]
+    sites: tuple[Code, ...] = Field(exclude=True)
+    values: tuple[float, ...] = ()
+
+    def measurements(self) -> Iterator[Measurement]:
+        """They are named by their regions' numbers."""
+        regions = zip(self.regions, self.sites, self.values, strict=True)
+        for number, (region, site, value) in enumerate(regions, 1):
+            yield Measurement(
+                name=f"{self.name}_{number}",
+                value=value,
+                unit=self.unit,
+                code=self.code,
+                modifiers=self.modifiers,
+                title=self.title,
+                section=self.title,
+                group=Group(id=site.meaning, title=region, site=site),
+            )
 
 
 class Phase(FrozenRecord):
@@ -56,15 +105,17 @@ class Phase(FrozenRecord):
     number: int
     name: str = ""
     title: str = ""
+    code: Code | None = Field(default=None, exclude=True)
 
 
 class MeasuredMask(NamedTuple):
-    """`curves_ml` has each label's volume by phase. `is_doubted` says that the scan is suspect."""
+    """`image` is the first channel. `is_doubted` says that the scan is suspect."""
 
+    image: Volume
     mask: Volume
     labels: Sequence[Label]
-    curves_ml: dict[str, np.ndarray]
     is_doubted: bool
+    vitals: Vitals
 
 
 class Analysis(FrozenRecord):
@@ -75,6 +126,10 @@ class Analysis(FrozenRecord):
     """Goes before a field's name, to make a measurement's name unique among all analyses."""
     invalidating: ClassVar[tuple[str, ...]] = ()
     """The codes of its warnings after which no measurement is given as a finding."""
+    nothing_found: ClassVar[tuple[str, ...]] = ()
+    """Of those, the ones after which even the mask's volumes are of nothing."""
+    informative: ClassVar[tuple[str, ...]] = ()
+    """The codes of its warnings that do not call for a review."""
 
     @classmethod
     @abstractmethod
@@ -85,9 +140,20 @@ class Analysis(FrozenRecord):
         for name, field in type(self).model_fields.items():
             for quantity in (each for each in field.metadata if isinstance(each, Quantity)):
                 value: Any = getattr(self, name)
-                yield Measurement(
-                    name=self.prefix + name, value=value, section=self.title, **vars(quantity)
-                )
+                if value is not None or not quantity.section:
+                    yield Measurement(
+                        **vars(replace(quantity, section=quantity.section or self.title)),
+                        name=self.prefix + name,
+                        value=value,
+                        caveat=self.caveat(quantity.group),
+                    )
+
+    def polar_maps(self) -> list[PolarMap]:
+        return []
+
+    def caveat(self, group: Group) -> str | None:
+        """Why this group's values are less firm than they look."""
+        return None
 
     def key_phases(self) -> list[Phase]:
         """The phases of a cine that it was measured in."""

@@ -15,7 +15,7 @@ def key_phases(segmentation: Segmentation, result: Result) -> list[Phase]:
         return result.key_phases
     labels = segmentation.card.method.scored_labels
     main = next(filter(None, (each.main_label(labels) for each in result.analyses)), labels[0])
-    curve_ml = result.volumes_ml[main.name]
+    curve_ml = result.volumes_ml[main.name] or 0
     extremes = dict.fromkeys((int(np.argmax(curve_ml)), int(np.argmin(curve_ml))))
     return [_numbered(number) for number in extremes]
 
@@ -26,4 +26,5 @@ def all_phases(segmentation: Segmentation, result: Result) -> list[Phase]:
 
 
 def _numbered(number: int) -> Phase:
-    return Phase(number=number, name=f"phase{number:02}", title=f"phase {number}")
+    """A name counts from 0, as result.json does. A title counts from 1, as the console does."""
+    return Phase(number=number, name=f"phase{number:02}", title=f"phase {number + 1}")

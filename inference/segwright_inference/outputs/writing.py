@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from pkgutil import resolve_name
 
+from segwright_inference.measurements.vitals import FROM_HEADER, Vitals
 from segwright_inference.measuring import measure
 from segwright_inference.outputs.formats import FORMATS, check_formats
 from segwright_inference.result import Result
@@ -15,11 +16,13 @@ from segwright_shared.errors import InputError
 from segwright_shared.workspace.paths import RESULT
 
 
-def write_outputs(segmentation: Segmentation, folder: Path, formats: Collection[str]) -> Result:
+def write_outputs(
+    segmentation: Segmentation, folder: Path, formats: Collection[str], vitals: Vitals = FROM_HEADER
+) -> Result:
     """No file appears in `folder` until all are made, and result.json comes last."""
     check_formats(formats, segmentation.study.is_dicom)
     started = time.perf_counter()
-    result = measure(segmentation)
+    result = measure(segmentation, vitals)
     segmentation = segmentation.on_input_grid()
     try:
         folder.mkdir(parents=True, exist_ok=True)

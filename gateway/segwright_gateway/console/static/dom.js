@@ -12,6 +12,14 @@ export function el(selector, ...children) {
   return Object.assign(element, properties);
 }
 
+/** An SVG element, which takes attributes where an HTML one takes properties. */
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  Object.entries(attributes).forEach(([name, value]) => element.setAttribute(name, value));
+  element.append(...present(children));
+  return element;
+}
+
 /** Replace an element's children. If the focus was on one with an id, its successor gets it. */
 export function fill(parent, ...children) {
   const focused = parent.contains(document.activeElement) && document.activeElement.id;

@@ -137,7 +137,9 @@ function downloads(job) {
   const button = (name) => {
     const phase = job.result.key_phases.find((one) => name === `seg-${one.name}.dcm`);
     const known = FILES.find(([pattern]) => pattern.test(name))?.[1];
-    const text = phase ? `SEG, ${phase.title}` : (known ?? name);
+    const index = name.match(/^seg-phase(\d+)/)?.[1];
+    const title = phase?.title ?? (index && `phase ${Number(index) + 1}`);
+    const text = title ? `SEG, ${title}` : (known ?? name);
     return action("button", text, () =>
       download(`jobs/${job.id}/files/${encodeURIComponent(name)}`, name),
     );

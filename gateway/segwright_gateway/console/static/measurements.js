@@ -1,9 +1,10 @@
 // A result's measurements, whatever they are of: a table for each section.
 
+import { bullseye } from "./bullseye.js";
 import { el, panel, table } from "./dom.js";
 import { number } from "./format.js";
 
-export function measurementPanels({ measurements, remarks }) {
+export function measurementPanels({ measurements, remarks, caveats, polar_maps: maps }) {
   const how =
     remarks.length > 0 &&
     el(
@@ -12,11 +13,13 @@ export function measurementPanels({ measurements, remarks }) {
       remarks.map((remark) => el("p.muted", remark)),
     );
   const sections = [...Map.groupBy(measurements, (one) => one.section)];
-  return sections.map(([title, members], index) =>
+  const notes = [caveats.map((caveat) => el("p.small.less-firm", `Less firm: ${caveat}`)), how];
+  const tables = sections.map(([title, members], index) =>
     members.some((one) => one.value !== null)
-      ? panel(null, el("div.figures", figures(title, members)), index === 0 && how)
+      ? panel(null, el("div.figures", figures(title, members)), index === 0 && notes)
       : panel(title, el("p", "Not given, because it could not be trusted. See the warning above.")),
   );
+  return [tables, maps.length > 0 && panel(null, bullseye(maps))];
 }
 
 /** A row for each title, with the headline ones first, and a column for each group. */
@@ -30,6 +33,7 @@ function figures(heading, measurements) {
   return table([el("h2", heading), ...groups], rows);
 }
 
-function text({ value, unit } = {}) {
-  return number(value, !unit ? 0 : value < 10 ? 2 : 1, unit);
+function text({ value, unit, caveat } = {}) {
+  const shown = number(value, !unit ? 0 : value < 10 ? 2 : 1, unit?.replace("m2", "m²"));
+  return caveat && value !== null ? el("span.less-firm", { title: caveat }, `≈\u00a0${shown}`) : shown;
 }

@@ -8,6 +8,12 @@ import { failure, progress, waiting } from "./jobs.js";
 import { channelsOf, labelsOf } from "./labels.js";
 import { TABLES } from "./tables.js";
 
+const VITALS = [
+  ["height_cm", "Height in cm"],
+  ["weight_kg", "Weight in kg"],
+  ["heart_rate_bpm", "Heart rate"],
+];
+
 export async function segmentPage(root, { parts: [asked], signal }) {
   const cards = await api("models");
   if (!cards.length) {
@@ -91,6 +97,9 @@ function moreOptions() {
     ["true", "On"],
     ["false", "Off"],
   ]);
+  const vitals = VITALS.map(() =>
+    el("input", { type: "number", step: "any", placeholder: "From the header" }),
+  );
   const boxes = TABLES.outputs.map(([value]) => el("input", { type: "checkbox", value }));
   const element = el(
     "details",
@@ -99,6 +108,7 @@ function moreOptions() {
       "div.fields",
       field("DICOM series numbers", series, "For a study in which several series would fit."),
       field("Edge smoothing (CRF)", crf),
+      VITALS.map(([, title], index) => field(title, vitals[index])),
     ),
     el(
       "div.choices",
@@ -119,6 +129,7 @@ function moreOptions() {
         .join(),
       crf: crf.value,
       format,
+      ...Object.fromEntries(VITALS.map(([name], index) => [name, vitals[index].value])),
     });
     return new URLSearchParams(given.filter(([, value]) => value));
   }

@@ -1,122 +1,147 @@
-"""Whether a mask could be a whole, beating heart.
+"""Whether a mask has the shape of a whole heart.
 
-The limits on shape leave room around the 160 expert masks of ACDC that we checked them on.
+The limits leave room around the expert masks of ACDC and M&Ms that we checked them on.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterator
 
 import numpy as np
 
-from segwright_shared.geometry.volume import Volume
-from segwright_shared.io.study import ResultWarning
-from segwright_shared.labels import Label
+from segwright_inference.measurements.cardiac.faults import TITLES, Fault, Severity, severity_of
+from segwright_inference.measurements.cardiac.heart import Heart
+from segwright_shared.geometry.bounds import bounding_box
 from segwright_shared.vocabulary.heart import LEFT_VENTRICLE, MYOCARDIUM, RIGHT_VENTRICLE
 
-VENTRICLE_RANGE_ML = (10, 900)
+VENTRICLE_RANGE_ML = (5, 900)  # A newborn's holds about 8 ml.
 WALL_TO_CAVITY_RANGE = (0.2, 15)  # ACDC: 0.39 to 9.0.
 LEAST_ENCLOSED = 0.7  # Of the cavity's outline, by myocardium. ACDC: at least 0.99.
+LEAST_RIGHT_TO_LEFT = 0.12  # At end-diastole.
 OPEN_END = 0.6  # Of the widest slice's area. Most stacks begin so; in ACDC none ends above 0.57.
 LEAST_LENGTH = 0.85  # Of the cavity's diameter. ACDC: at least 0.93.
-EF_RANGE_PERCENT = (3, 92)
+STEPS_MM = (13, 15, 22)
+"""By severity. With every other slice, the right ventricle's ejection fraction is 9 points out."""
+LEAST_SLICES = 4
+EDGE_PIXELS = 2  # A network may leave the last pixel out.
+EDGE_CONTACTS = (0.02, 0.05, 0.1)
+"""By severity: the area that touches the image's edge, over a face of a cube of equal volume."""
+GAP_DEPTH = 0.25  # Of the lesser of the slices on either side.
+GAP_SHARES = (0.02, 0.05, 0.08)
+"""By severity: the volume that a gap lacks, over the ventricle's largest."""
 
 
-@dataclass(frozen=True)
-class Heart:
-    """The label of each structure; a model may lack the last two."""
+def shape_faults(heart: Heart) -> list[Fault]:
+    """Once the left ventricle's numbers are void, nothing else is worth a word."""
+    if fault := _no_heart(heart):
+        return [fault]
+    faults = [
+        *_sparse(heart),
+        *_cut(heart),
+        *_stops_short(heart),
+        *_gaps(heart),
+        *_odd_right(heart),
+    ]
+    fatal = (x for x in faults if (x.structure, x.severity) == (LEFT_VENTRICLE, Severity.VOID))
+    return [first] if (first := next(fatal, None)) else faults
 
-    left: Label
-    wall: Label | None
-    right: Label | None
 
-    @classmethod
-    def among(cls, labels: Sequence[Label]) -> Self | None:
-        named = {label.structure: label for label in labels}
-        if LEFT_VENTRICLE not in named:
-            return None
-        return cls(named[LEFT_VENTRICLE], named.get(MYOCARDIUM), named.get(RIGHT_VENTRICLE))
-
-
-def no_heart(
-    heart: Heart, slices: np.ndarray, cavity_ml: float, wall_ml: float | None
-) -> ResultWarning | None:
+def _no_heart(heart: Heart) -> Fault | None:
+    cavity_ml = heart.curve_ml(LEFT_VENTRICLE)[heart.ed]
     if not VENTRICLE_RANGE_ML[0] <= cavity_ml <= VENTRICLE_RANGE_ML[1]:
-        sign = f"the left ventricle has {cavity_ml:.0f} ml"
-    elif wall_ml is None:
+        return _not_found(f"the left ventricle has {cavity_ml:.0f} ml")
+    if MYOCARDIUM not in heart.values:
         return None
-    elif not WALL_TO_CAVITY_RANGE[0] <= wall_ml / cavity_ml <= WALL_TO_CAVITY_RANGE[1]:
-        sign = f"{cavity_ml:.0f} ml of left ventricle has {wall_ml:.0f} ml of myocardium"
-    elif (share := _enclosed(heart, slices)) < LEAST_ENCLOSED:
-        sign = f"myocardium surrounds only {share:.0%} of the left ventricle"
-    else:
-        return None
-    message = f"No plausible heart was found: {sign}. Is this a short-axis MRI of the heart?"
-    return ResultWarning(code="no_heart", message=message)
-
-
-def oversized_right(cavity_ml: float) -> ResultWarning | None:
-    if cavity_ml <= VENTRICLE_RANGE_ML[1]:
-        return None
-    message = f"The right ventricle has {cavity_ml:.0f} ml, so its mask has spread beyond it."
-    return ResultWarning(code="implausible_right_ventricle", message=message)
-
-
-def _enclosed(heart: Heart, slices: np.ndarray) -> float:
-    """The share of the cavity's neighbours, within each slice, that are myocardium."""
-    assert heart.wall is not None
-    cavity = slices == heart.left.value
-    near = np.zeros_like(cavity)
-    for axis in (1, 2):
-        near |= np.roll(cavity, 1, axis) | np.roll(cavity, -1, axis)
-    outline = slices[near & ~cavity]
-    return np.count_nonzero(outline == heart.wall.value) / max(outline.size, 1)
-
-
-def stops_short(heart: Heart, slices: np.ndarray, mask: Volume) -> ResultWarning | None:
-    step_mm = mask.spacing_mm[mask.slice_axis]
-    areas_mm2 = (slices == heart.left.value).sum(axis=(1, 2)) * mask.voxel_ml * 1000 / step_mm
-    open_ends = np.count_nonzero(areas_mm2[[0, -1]] > OPEN_END * areas_mm2.max())
-    length_mm = np.count_nonzero(areas_mm2) * step_mm
-    diameter_mm = 2 * np.sqrt(areas_mm2.max() / np.pi)
-    if open_ends == 2:
-        sign = "it is still wide in both the first and the last slice"
-    elif length_mm < LEAST_LENGTH * diameter_mm and areas_mm2[[0, -1]].any():
-        sign = f"the slices hold {length_mm:.0f} mm of a cavity that is {diameter_mm:.0f} mm wide"
-    elif length_mm < LEAST_LENGTH * diameter_mm / 1.5:
-        message = f"No plausible heart was found: the left ventricle is {length_mm:.0f} mm long."
-        return ResultWarning(code="no_heart", message=message)
-    else:
-        return None
-    message = f"The stack stops short of the whole left ventricle: {sign}. Send every slice."
-    return ResultWarning(code="stack_incomplete", message=message)
-
-
-def bad_curve(
-    curve_ml: np.ndarray, edv_ml: float, esv_ml: float, side: str, tolerance: float
-) -> ResultWarning | None:
-    if edv_ml >= VENTRICLE_RANGE_ML[0] and _roughness(curve_ml) > tolerance:
-        message = (
-            f"The {side} ventricle's volume jumps between phases. The phases may be out of order, "
-            "the gating poor, or the mask wrong."
+    wall_ml = heart.curve_ml(MYOCARDIUM)[heart.ed]
+    if not WALL_TO_CAVITY_RANGE[0] <= wall_ml / cavity_ml <= WALL_TO_CAVITY_RANGE[1]:
+        return _not_found(
+            f"{cavity_ml:.0f} ml of left ventricle has {wall_ml:.0f} ml of myocardium"
         )
-        return ResultWarning(code="jagged_curve", message=message)
-    least, most = EF_RANGE_PERCENT
-    if edv_ml < VENTRICLE_RANGE_ML[0] or not least <= 100 * (1 - esv_ml / edv_ml) <= most:
-        message = f"The {side} ventricle does not fill and empty as a beating heart does."
-        return ResultWarning(code="implausible_ef", message=message)
+    walled, outline = np.sum(heart.enclosure(heart.ed), axis=1)
+    if (share := walled / max(outline, 1)) < LEAST_ENCLOSED:
+        return _not_found(f"myocardium surrounds only {share:.0%} of the left ventricle")
     return None
 
 
-def _roughness(curve_ml: np.ndarray) -> float:
-    """Above 1 for a curve that spikes, leaps, or goes up and down about twice in one beat."""
-    if len(curve_ml) < 4 or not np.ptp(curve_ml):
-        return 0
-    steps = np.diff(curve_ml, append=curve_ml[0]) / curve_ml.max()
-    before = np.roll(steps, 1)
-    spikes = np.where(steps * before < 0, np.minimum(np.abs(steps), np.abs(before)), 0)
-    coarseness = max(1, 20 / len(curve_ml))
-    travel = np.abs(steps).sum() / (2 * np.ptp(curve_ml) / curve_ml.max())
-    return max(
-        spikes.max() / 0.12 / coarseness, np.abs(steps).max() / 0.3 / coarseness, travel / 1.8
-    )
+def _not_found(sign: str) -> Fault:
+    message = f"No plausible heart was found: {sign}. Is this a short-axis MRI of the heart?"
+    return Fault("no_heart", message)
+
+
+def _sparse(heart: Heart) -> Iterator[Fault]:
+    count = np.count_nonzero(heart.slices_ml[LEFT_VENTRICLE][heart.ed])
+    if severity := severity_of(heart.step_mm, STEPS_MM):
+        message = (
+            f"The slices are {heart.step_mm:.0f} mm apart, and {count} of them cross the left "
+            "ventricle. Volumes need a whole stack, with slices about 10 mm apart."
+        )
+        severity = severity if count >= LEAST_SLICES else Severity.VOID
+        yield Fault("sparse_slices", message, severity=severity)
+
+
+def _stops_short(heart: Heart) -> Iterator[Fault]:
+    areas_mm2 = heart.slices_ml[LEFT_VENTRICLE][heart.ed] * 1000 / heart.step_mm
+    length_mm = np.count_nonzero(areas_mm2) * heart.step_mm
+    diameter_mm = 2 * np.sqrt(areas_mm2.max() / np.pi)
+    if areas_mm2[[0, -1]].min() > OPEN_END * areas_mm2.max():
+        sign = "it is still wide in both the first and the last slice"
+    elif length_mm < LEAST_LENGTH * diameter_mm and areas_mm2[[0, -1]].any():
+        sign = f"the slices hold {length_mm:.0f} mm of a cavity that is {diameter_mm:.0f} mm wide"
+    else:
+        if length_mm < LEAST_LENGTH * diameter_mm / 1.5:
+            yield _not_found(f"the left ventricle is {length_mm:.0f} mm long")
+        return
+    message = f"The stack stops short of the whole left ventricle: {sign}. Send every slice."
+    yield Fault("stack_incomplete", message)
+
+
+def _cut(heart: Heart) -> Iterator[Fault]:
+    rims = np.array([_rim(plane)[heart.box] for plane in heart.image[heart.ed]])
+    for structure in heart.values:
+        touching = np.count_nonzero(heart.inside(structure, heart.ed) & rims) / EDGE_PIXELS
+        contact_mm2 = touching * heart.pixel_mm.mean() * heart.step_mm
+        face_mm2 = 100 * heart.curve_ml(structure)[heart.ed] ** (2 / 3)
+        if touching and (severity := severity_of(contact_mm2 / face_mm2, EDGE_CONTACTS)):
+            message = f"The image's edge cuts the {TITLES[structure]}, so part of it is missing."
+            is_noted = structure != MYOCARDIUM or severity == Severity.VOID
+            yield Fault("cut_by_edge", message, structure if is_noted else LEFT_VENTRICLE, severity)
+
+
+def _rim(plane: np.ndarray) -> np.ndarray:
+    """The edge of what was scanned, which lies within the image where that has been padded."""
+    rim, signal = np.zeros(plane.shape, bool), plane > plane.min()
+    for axis, extent in enumerate(bounding_box(signal) or ()):
+        lines, rim_lines = np.moveaxis(signal, axis, 0), np.moveaxis(rim, axis, 0)
+        # Padding begins at a line that is full of signal, and empty air beside a body does not.
+        start = extent.start if lines[extent.start].mean() > 0.5 else 0
+        stop = extent.stop if lines[extent.stop - 1].mean() > 0.5 else len(lines)
+        rim_lines[start : start + EDGE_PIXELS] = rim_lines[max(stop - EDGE_PIXELS, 0) : stop] = True
+    return rim
+
+
+def _gaps(heart: Heart) -> Iterator[Fault]:
+    for structure in sorted(heart.values.keys() - {MYOCARDIUM}):
+        ml = heart.slices_ml[structure][[heart.ed, heart.es]]
+        before, after = np.maximum.accumulate(ml, 1), np.maximum.accumulate(ml[:, ::-1], 1)[:, ::-1]
+        expected_ml = np.minimum(before, after)
+        lacking_ml = np.where(ml < GAP_DEPTH * expected_ml, expected_ml - ml, 0)
+        share = lacking_ml.sum(axis=1).max() / (ml.sum(axis=1).max() or 1)
+        if severity := severity_of(share, GAP_SHARES):
+            message = (
+                f"The {TITLES[structure]} vanishes from slice "
+                f"{heart.slice_number(lacking_ml.max(axis=0).argmax())}, between slices that hold "
+                f"it. About {lacking_ml.sum(axis=1).max():.0f} ml may be missing."
+            )
+            yield Fault("slice_gap", message, structure, severity)
+
+
+def _odd_right(heart: Heart) -> Iterator[Fault]:
+    if RIGHT_VENTRICLE not in heart.values:
+        return
+    left_ml, right_ml = (heart.curve_ml(name).max() for name in (LEFT_VENTRICLE, RIGHT_VENTRICLE))
+    if right_ml > VENTRICLE_RANGE_ML[1]:
+        cause = "its mask has spread beyond it"
+    elif len(heart.labels) > 1 and right_ml < LEAST_RIGHT_TO_LEFT * left_ml:
+        cause = "most of it was not found"
+    else:
+        return
+    message = f"The right ventricle has {right_ml:.0f} ml, so {cause}."
+    yield Fault("implausible_right_ventricle", message, RIGHT_VENTRICLE)

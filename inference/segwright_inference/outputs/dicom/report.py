@@ -1,16 +1,23 @@
-"""A TID 1500 measurement report that cites the SEGs it was measured on."""
+"""A TID 1500 measurement report that cites the SEGs it was measured on.
+
+3D Slicer shows the Imaging Measurements as one table. It takes the headings from the first group,
+fills the other rows by position, and pairs the groups with one SEG's segments. So that container
+has only a group for each segment, all with the same columns. Every measurement under its own code
+follows, in the Derived Imaging Measurements.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from highdicom import sr
 from pydicom import Dataset, dcmread
 from pydicom.uid import ComprehensiveSRStorage, generate_uid
 
-from segwright_inference.measurements.analysis import Phase
+from segwright_inference.measurements.analysis import Modifiers, Phase
 from segwright_inference.outputs.dicom import codes
 from segwright_inference.outputs.dicom.context import DicomContext, item, new_uid
 from segwright_inference.outputs.dicom.seg import seg_file
@@ -18,21 +25,29 @@ from segwright_inference.outputs.phases import key_phases
 from segwright_inference.result import Result
 from segwright_inference.segmentation import Segmentation
 from segwright_shared.io.dicom import MANUFACTURER
+from segwright_shared.labels import Label
 from segwright_shared.models.card import ModelCard
-from segwright_shared.vocabulary.codes import UNITS, VOLUME, Code
+from segwright_shared.vocabulary.codes import CYCLE_POINT, UNITS, VOLUME, Code
 
 SERIES_NUMBER = 9000
+
+
+class Number(NamedTuple):
+    code: Code
+    unit: str
+    modifiers: Modifiers
+    value: float
 
 
 def write_report(segmentation: Segmentation, result: Result, folder: Path) -> None:
     """It cites the SEGs in `folder`. An implausible result gets its warnings, and no number."""
     card, context = segmentation.card, DicomContext.of(segmentation, result)
-    segs = {
-        phase: dcmread(seg_file(folder, phase), stop_before_pixels=True)
-        for phase in key_phases(segmentation, result)
-    }
-    groups: list[Any] = [*_measurement_groups(card, result), *_segment_groups(card, result, segs)]
+    phases = key_phases(segmentation, result)
+    seg, *others = [dcmread(seg_file(folder, phase), stop_before_pixels=True) for phase in phases]
+    groups: list[Any] = list(_segment_groups(card, result, phases, seg))
     content = sr.MeasurementReport(_observer(result), codes.IMAGING_PROCEDURE, groups)[0]
+    if derived := [group[0] for group in _measurement_groups(card, result)]:
+        content.ContentSequence.append(_container(codes.DERIVED_MEASUREMENTS, derived))
     content.ContentSequence.append(_remarks(result))
     report = context.new(ComprehensiveSRStorage, "SR", "measurements", SERIES_NUMBER)
     report.update(content)
@@ -40,7 +55,9 @@ def write_report(segmentation: Segmentation, result: Result, folder: Path) -> No
     report.PreliminaryFlag = "PRELIMINARY"
     report.ReferencedPerformedProcedureStepSequence = []
     report.PerformedProcedureCodeSequence = []
-    report.CurrentRequestedProcedureEvidenceSequence = [_evidence(list(segs.values()))]
+    report.CurrentRequestedProcedureEvidenceSequence = [_evidence([seg])]
+    if others:
+        report.PertinentOtherEvidenceSequence = [_evidence(others)]
     report.save_as(folder / "sr.dcm", enforce_file_format=True)
 
 
@@ -56,38 +73,64 @@ def _measurement_groups(
     card: ModelCard, result: Result
 ) -> Iterator[sr.MeasurementsAndQualitativeEvaluations]:
     by_group = defaultdict(list)
-    for each in result.measurements:
+    for each in result.all_measurements:
         if each.code and each.value is not None:
-            by_group[each.group].append(_number(each.code, each.value, each.unit))
-    for group, measurements in by_group.items():
+            by_group[each.group].append(Number(each.code, each.unit, each.modifiers, each.value))
+    for group, numbers in by_group.items():
         yield sr.MeasurementsAndQualitativeEvaluations(
             sr.TrackingIdentifier(new_uid(), group.id),
             finding_sites=[sr.FindingSite(codes.concept(group.site))] if group.site else None,
             algorithm_id=_algorithm(card),
-            measurements=measurements,
+            measurements=list(map(_measurement, numbers)),
         )
 
 
-def _number(code: Code, value: float, unit: str) -> sr.Measurement:
-    return sr.Measurement(codes.concept(code), round(value, 3), codes.concept(UNITS[unit]))
+def _measurement(number: Number) -> sr.Measurement:
+    measurement = sr.Measurement(
+        codes.concept(number.code), round(number.value, 3), codes.concept(UNITS[number.unit])
+    )
+    if number.modifiers:
+        measurement[0].ContentSequence = [
+            sr.CodeContentItem(codes.concept(name), codes.concept(value), "HAS CONCEPT MOD")
+            for name, value in number.modifiers
+        ]
+    return measurement
 
 
 def _segment_groups(
-    card: ModelCard, result: Result, segs: Mapping[Phase, Dataset]
+    card: ModelCard, result: Result, phases: Sequence[Phase], seg: Dataset
 ) -> Iterator[sr.VolumetricROIMeasurementsAndQualitativeEvaluations]:
-    for phase, seg in segs.items():
-        for number, label in enumerate(card.method.scored_labels, 1):
-            volume_ml = float(np.atleast_1d(result.volumes_ml[label.name])[phase.number])
-            is_doubted = result.is_implausible or any(x.doubts(label) for x in result.analyses)
-            category, kind = map(codes.concept, label.category_and_type)
-            yield sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
-                sr.TrackingIdentifier(new_uid(), f"{label.name} {phase.title}".strip()),
-                referenced_segment=_segment_reference(seg, number),
-                finding_category=category,
-                finding_type=kind,
-                algorithm_id=_algorithm(card),
-                measurements=None if is_doubted else [_number(VOLUME, volume_ml, "ml")],
-            )
+    """In the segments' order, unless the first has fewer columns than another."""
+    labels = card.method.scored_labels
+    rows = [list(_row(label, result, phases)) for label in labels]
+    fullest = max(range(len(rows)), key=lambda place: len(rows[place]))
+    for place in dict.fromkeys([fullest, *range(len(rows))]):
+        pairs = zip(rows[place], rows[fullest], strict=False)
+        cells = [own for own, _ in takewhile(lambda pair: pair[0].code == pair[1].code, pairs)]
+        category, kind = map(codes.concept, labels[place].category_and_type)
+        yield sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+            sr.TrackingIdentifier(new_uid(), labels[place].name),
+            referenced_segment=_segment_reference(seg, place + 1),
+            finding_category=category,
+            finding_type=kind,
+            algorithm_id=_algorithm(card),
+            measurements=list(map(_measurement, cells)) or None,
+        )
+
+
+def _row(label: Label, result: Result, phases: Sequence[Phase]) -> Iterator[Number]:
+    """Its volume in each phase, and then what was measured of it, under general codes."""
+    volumes_ml = result.volumes_ml[label.name]
+    if volumes_ml is None or result.is_implausible or any(x.doubts(label) for x in result.analyses):
+        return
+    for phase in phases:
+        code = VOLUME._replace(meaning=f"Volume at {phase.title}") if phase.title else VOLUME
+        modifiers = ((CYCLE_POINT, phase.code),) if phase.code else ()
+        yield Number(code, "ml", modifiers, float(np.atleast_1d(volumes_ml)[phase.number]))
+    for each in result.measurements:
+        is_own = each.group.site == label.category_and_type[1]
+        if is_own and each.general_code and each.value is not None:
+            yield Number(each.general_code, each.unit, (), each.value)
 
 
 def _segment_reference(seg: Dataset, number: int) -> sr.ReferencedSegment:
@@ -112,16 +155,20 @@ def _algorithm(card: ModelCard) -> sr.AlgorithmIdentification:
 def _remarks(result: Result) -> sr.ContainerContentItem:
     texts = [result.intended_use, result.quality.text]
     texts += [f"Warning: {warning.message}" for warning in result.warnings]
+    texts += [f"Less firm: {caveat}" for caveat in result.caveats]
     texts += result.remarks
-    remarks = sr.ContainerContentItem(codes.EVALUATIONS, relationship_type="CONTAINS")
-    remarks.ContentSequence = sr.ContentSequence(
-        [sr.TextContentItem(codes.COMMENT, text, "CONTAINS") for text in texts]
-    )
-    return remarks
+    comments = [sr.TextContentItem(codes.COMMENT, text, "CONTAINS") for text in texts]
+    return _container(codes.EVALUATIONS, comments)
 
 
-def _evidence(segs: list[Dataset]) -> Dataset:
-    """Every object that the report cites: the SEGs, and the images that they were drawn on."""
+def _container(name: sr.CodedConcept, content: Sequence[Any]) -> sr.ContainerContentItem:
+    container = sr.ContainerContentItem(name, relationship_type="CONTAINS")
+    container.ContentSequence = sr.ContentSequence(content)
+    return container
+
+
+def _evidence(segs: Sequence[Dataset]) -> Dataset:
+    """These SEGs, and the images that they were drawn on."""
     by_series: dict[str, dict[str, Dataset]] = {}
     for seg in segs:
         own = item(

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from segwright_inference.outputs.pictures.drawing import draw_slice, fill_slice
-from segwright_inference.outputs.pictures.preview import WHITE, stacked, text_block
+from segwright_inference.outputs.pictures.text import WHITE, stacked, text_block
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.labels import Label
 

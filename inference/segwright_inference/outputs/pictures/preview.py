@@ -1,25 +1,30 @@
-"""One picture of a result: slices with outlines, the measurements, and a cine's volume curves."""
+"""One picture of a result: slices with outlines, the measurements, and a cine's curves and maps."""
 
-import textwrap
 from collections import defaultdict
-from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from segwright_inference.outputs.phases import key_phases
+from segwright_inference.outputs.pictures.bullseye import draw_bullseye
 from segwright_inference.outputs.pictures.drawing import colour, draw_slice, grey_window
+from segwright_inference.outputs.pictures.text import (
+    AMBER,
+    GREY,
+    WHITE,
+    Line,
+    font,
+    stacked,
+    text_block,
+)
 from segwright_inference.result import Result
 from segwright_inference.segmentation import Segmentation
 
 TILES, TILE_PX = 4, 320
 WIDTH_PX = TILES * TILE_PX
-LINE_PX, CURVES_PX = 24, 240
-WHITE, GREY, AMBER = (235, 235, 235), (120, 120, 120), (255, 190, 60)
+CURVES_PX = 240
 MAX_LEGEND = 12
-
-Line = tuple[str, tuple[int, int, int]]
 
 
 def write_preview(segmentation: Segmentation, result: Result, folder: Path) -> None:
@@ -28,27 +33,11 @@ def write_preview(segmentation: Segmentation, result: Result, folder: Path) -> N
 
 def draw_preview(segmentation: Segmentation, result: Result) -> Image.Image:
     parts = [text_block(_lines(segmentation, result), WIDTH_PX), _slices(segmentation, result)]
-    if segmentation.mask.is_cine:
+    if segmentation.mask.is_cine and all(result.volumes_ml.values()):
         parts.append(_curves(segmentation, result))
+    if bullseyes := [np.asarray(draw_bullseye(each)) for each in result.polar_maps]:
+        parts.append(Image.fromarray(np.hstack(bullseyes)))
     return stacked(parts)
-
-
-def stacked(parts: list[Image.Image]) -> Image.Image:
-    whole = Image.new("RGB", (max(p.width for p in parts), sum(p.height for p in parts)))
-    top = 0
-    for part in parts:
-        whole.paste(part, ((whole.width - part.width) // 2, top))
-        top += part.height
-    return whole
-
-
-def text_block(lines: list[Line], width_px: int) -> Image.Image:
-    wrapped = [(row, fill) for text, fill in lines for row in textwrap.wrap(text, width_px // 9)]
-    block = Image.new("RGB", (width_px, LINE_PX * len(wrapped) + 12))
-    pen = ImageDraw.Draw(block)
-    for row, (text, fill) in enumerate(wrapped):
-        pen.text((10, 8 + row * LINE_PX), text, fill, _font())
-    return block
 
 
 def heading(result: Result) -> list[Line]:
@@ -63,10 +52,12 @@ def _lines(segmentation: Segmentation, result: Result) -> list[Line]:
     by_group = defaultdict(list)
     for each in sorted(result.measurements, key=lambda each: not each.headline):
         if each.value is not None:
-            by_group[each.group.title].append(
-                f"{each.title} {round(each.value, 1)} {each.unit}".strip()
+            value = round(each.value, 2 if each.value < 10 else 1)
+            by_group[each.section, each.group.title, AMBER if each.caveat else WHITE].append(
+                f"{each.title} {value} {each.unit}".strip()
             )
-    lines += [(f"{group}: {', '.join(texts)}", WHITE) for group, texts in by_group.items()]
+    lines += [(f"{group}: {', '.join(texts)}", ink) for (_, group, ink), texts in by_group.items()]
+    lines += [(f"Less firm: {caveat}", AMBER) for caveat in result.caveats]
     for place, label in enumerate(segmentation.card.method.scored_labels[:MAX_LEGEND]):
         volume_ml = result.volumes_ml[label.name]
         is_shown = isinstance(volume_ml, float) and not result.is_implausible
@@ -94,7 +85,7 @@ def _slices(segmentation: Segmentation, result: Result) -> Image.Image:
             sheet.paste(tile, corner)
             caption = f" slice {index + 1}  {phase.title}"
             ImageDraw.Draw(sheet).text(
-                corner, caption, WHITE, _font(), stroke_width=1, stroke_fill=0
+                corner, caption, WHITE, font(), stroke_width=1, stroke_fill=0
             )
     return sheet
 
@@ -109,19 +100,14 @@ def _curves(segmentation: Segmentation, result: Result) -> Image.Image:
     for share in (0, 0.5, 1):
         y = bottom + share * (top - bottom)
         pen.line([(left, y), (right, y)], (60, 60, 60))
-        pen.text((left - 8, y), f"{share * top_ml:.0f} ml", GREY, _font(), anchor="rm")
+        pen.text((left - 8, y), f"{share * top_ml:.0f} ml", GREY, font(), anchor="rm")
     for phase in key_phases(segmentation, result):
         x = across[phase.number]
         pen.line([(x, top), (x, bottom)], GREY)
-        pen.text((x, top - 10), phase.title, WHITE, _font(), anchor="ms")
+        pen.text((x, top - 10), phase.title, WHITE, font(), anchor="ms")
     for number in range(0, len(across), -(-len(across) // 30)):
-        pen.text((across[number], bottom + 8), str(number), GREY, _font(), anchor="mt")
+        pen.text((across[number], bottom + 8), str(number + 1), GREY, font(), anchor="mt")
     for place, curve_ml in enumerate(curves_ml):
         heights = bottom + curve_ml / top_ml * (top - bottom)
         pen.line(list(zip(across, heights, strict=True)), colour(place), width=3, joint="curve")
     return chart
-
-
-@cache
-def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(16)
