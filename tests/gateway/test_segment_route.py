@@ -223,4 +223,4 @@ def test_a_size_and_a_heart_rate_can_be_given(client, workspace):
     cardiac = answer.json["cardiac"]
     assert cardiac["lv_output_l_min_m2"] == pytest.approx(cardiac["lv_sv_ml"] * 0.03, abs=0.01)
     refusal = client.post(f"{route}&height_cm=1.8", data=cine)
-    assert refusal.status_code == 422 and "30 to 250 cm" in refusal.json["message"]
+    assert refusal.status_code == 400 and "30 to 250 cm" in refusal.json["message"]
