@@ -5,7 +5,6 @@ import onnx
 import pytest
 import torch
 
-from segwright_inference.graphs.calibration import CalibratingRunner
 from segwright_inference.graphs.int8 import int8_graph
 from segwright_inference.graphs.layers import read_layers
 from segwright_inference.runtimes.loading import load_runner
@@ -30,10 +29,11 @@ def uneven(dimensions, **changes):
     ).replace(**changes)
 
 
-def exported(architecture, path):
+def exported(architecture, path, change=lambda network: None):
     torch.manual_seed(0)
     config = threshold_config(["a", "b"], ["T1", "T2"], architecture=architecture)
     network = DenseNetwork(architecture, 2, 3)
+    change(network)
     for _ in range(30):  # Batch norm's statistics keep every layer's signal alive.
         network(torch.randn(1, 2, 8, 16, 16))
     export(network, config, path)
@@ -70,17 +70,47 @@ def test_a_model_published_without_a_graph_for_a_cpu_gets_one_as_it_loads(worksp
     assert list(model.onnx.parent.iterdir()) == [model.onnx]
 
 
+def in_int8(path, network):
+    image = noise(8, 12, 20)
+    graph = int8_graph(read_layers(path), [image])
+    errors = session_runner(onnx_session(graph.SerializeToString()))(image) - network(image)
+    assert errors.std() < 0.1 * network(image).std(axis=(1, 2, 3)).mean()
+    return graph.graph
+
+
 @pytest.mark.parametrize(
-    "architecture", [uneven(2), uneven(2, bilinear=False), uneven(3), starting_network(3, 3)]
+    "architecture",
+    [
+        uneven(2),
+        uneven(2, bilinear=False),
+        uneven(2, poolings=("average", "max")),
+        uneven(3),
+        starting_network(3, 3),
+    ],
 )
 def test_int8_is_close_and_cannot_overflow_without_vnni(architecture, tmp_path):
     _, network = exported(architecture, path := tmp_path / "model.onnx")
-    layers, image = read_layers(path), noise(8, 12, 20)
-    calibrating = CalibratingRunner(path, layers)
-    np.testing.assert_allclose(calibrating(image), network(image), atol=1e-4)
-    graph = int8_graph(layers, calibrating.peaks)
-    errors = session_runner(onnx_session(graph.SerializeToString()))(image) - network(image)
-    assert errors.std() < 0.1 * network(image).std(axis=(1, 2, 3)).mean()
-    constants = map(onnx.numpy_helper.to_array, graph.graph.initializer)
+    constants = map(onnx.numpy_helper.to_array, in_int8(path, network).initializer)
     largest = max(np.abs(each).max() for each in constants if each.dtype == np.int8)
     assert 2 * 255 * int(largest) < 2**15
+
+
+class AcrossSlices(torch.nn.Module):
+    def __init__(self, layer, width):
+        super().__init__()
+        self.layer, self.along_z = layer, torch.nn.Conv1d(width, width, 3, padding=1)
+
+    def forward(self, *inputs):
+        x = self.layer(*inputs)
+        mixed = self.along_z(x.mean((2, 3)).T[None]).squeeze(0).T
+        return x - 3 * mixed.relu()[:, :, None, None] + x.roll(1, 0)
+
+
+def test_int8_passes_through_operators_that_it_does_not_know(tmp_path):
+    def change(network):
+        network.layers["block2_layer0"] = AcrossSlices(network.layers["block2_layer0"], 9)
+
+    _, network = exported(uneven(2), path := tmp_path / "model.onnx", change)
+    operators = [node.op_type for node in in_int8(path, network).node]
+    assert operators.count("Conv") == 1
+    assert operators.count("QLinearConv") >= 9

@@ -1,12 +1,13 @@
-"""How far each channel of a network is driven, measured while the network does its usual work."""
+"""How far each channel of a network is driven, which sets the range of its integers."""
 
-from pathlib import Path
+import copy
+from collections.abc import Iterable
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from segwright_inference.graphs.layers import Layer
+from segwright_inference.graphs.layers import Layers
 from segwright_inference.graphs.stacked import stacked_graph
 from segwright_inference.runtimes.onnx_runtime import onnx_session, run_session
 from segwright_shared.models.files import INPUT
@@ -14,25 +15,19 @@ from segwright_shared.models.files import INPUT
 ACROSS_VOXELS = numpy_helper.from_array(np.array([0, 2, 3]), "across_voxels")
 
 
-class CalibratingRunner:
-    """Runs in float32, and keeps in `peaks` what `int8_graph` needs."""
-
-    def __init__(self, path: Path, layers: list[Layer]) -> None:
-        model = stacked_graph(layers) if layers[0].is_3d else onnx.load(path)
-        self.names = [layer.name for layer in layers[:-1]]
-        model.graph.initializer.append(ACROSS_VOXELS)
-        for name in self.names:
-            peak = helper.make_tensor_value_info(f"{name}.peak", onnx.TensorProto.FLOAT, None)
-            node = helper.make_node(
-                "ReduceMax", [name, ACROSS_VOXELS.name], [peak.name], keepdims=0
-            )
-            model.graph.node.append(node)
-            model.graph.output.append(peak)
-        self.session = onnx_session(model.SerializeToString())
-        self.peaks: dict[str, np.ndarray] = {}
-
-    def __call__(self, image: np.ndarray) -> np.ndarray:
-        logits, *peaks = run_session(self.session, image)
-        found = zip([INPUT, *self.names], [np.abs(image).max(axis=(1, 2, 3)), *peaks], strict=True)
-        self.peaks = {name: np.maximum(peak, self.peaks.get(name, 0)) for name, peak in found}
-        return logits
+def channel_peaks(layers: Layers, images: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
+    """The largest magnitudes in the image and in each source, over images (channels, z, y, x)."""
+    model = stacked_graph(layers) if layers.is_3d else copy.deepcopy(layers.model)
+    names = [layer.name for layer in layers.hidden] + layers.passed
+    model.graph.initializer.append(ACROSS_VOXELS)
+    for name in names:
+        size, peak = f"{name}.size", f"{name}.peak"
+        model.graph.node.append(helper.make_node("Abs", [name], [size]))
+        model.graph.node.append(
+            helper.make_node("ReduceMax", [size, ACROSS_VOXELS.name], [peak], keepdims=0)
+        )
+        model.graph.output.append(helper.make_tensor_value_info(peak, onnx.TensorProto.FLOAT, None))
+    session = onnx_session(model.SerializeToString())
+    found = [(np.abs(x).max(axis=(1, 2, 3)), *run_session(session, x)[1:]) for x in images]
+    peaks = (np.max(each, axis=0) for each in zip(*found, strict=True))
+    return dict(zip([INPUT, *names], peaks, strict=True))

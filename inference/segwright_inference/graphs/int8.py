@@ -5,16 +5,18 @@ every CPU computes the same integers.
 
 Each channel's scale is folded into the weights that read it, so all tensors have scale 1 and are
 joined, pooled and upsampled as they are. They are (z, y, x, channels) for a 2D network, and
-(1, z, y, x, channels) for a 3D one.
+(1, z, y, x, channels) for a 3D one. Any other operators between layers stay in float32.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import onnx
+from onnx import helper
 
 from segwright_inference.graphs.builder import Graph
-from segwright_inference.graphs.layers import Layer, shifted
+from segwright_inference.graphs.calibration import channel_peaks
+from segwright_inference.graphs.layers import Layer, Layers, inputs_of, nodes_behind, shifted
 from segwright_shared.models.files import INPUT
 
 LARGEST_ACTIVATION, LARGEST_WEIGHT = 255, 63
@@ -26,23 +28,25 @@ VECTOR_FILTERS = 32
 BILINEAR_SIXTEENTHS = np.einsum("py,qx->pqyx", *[np.array([[1, 3, 0], [0, 3, 1]])] * 2)
 
 
-def int8_graph(layers: list[Layer], peaks: Mapping[str, np.ndarray]) -> onnx.ModelProto:
-    """`peaks` has the largest magnitude of each channel of the image and of each layer."""
-    graph, (*hidden, head) = Graph(), layers
-    dimensions, depth = head.weights.ndim - 2, max(layer.level for layer in layers)
-    scales = {name: _scales(peak) for name, peak in peaks.items()}
-    image, from_image = _quantized_image(graph, scales[INPUT], dimensions)
-    tensors = {(INPUT, 0): image}
-    to_real = {name: np.diag(scale) for name, scale in scales.items()} | {INPUT: from_image}
-    for layer in hidden:
-        for name, width, step, bilinear in layer.sources:
+def int8_graph(layers: Layers, images: Iterable[np.ndarray]) -> onnx.ModelProto:
+    """Calibrated on `images`, which are (channels, z, y, x)."""
+    graph, head = Graph(), layers.head
+    dimensions, depth = head.weights.ndim - 2, max(layer.level for layer in layers.hidden)
+    scales = {name: _scales(peak) for name, peak in channel_peaks(layers, images).items()}
+    to_real = {name: np.diag(scale) for name, scale in scales.items()}
+    to_real |= {name: np.kron([[1, -1]], to_real[name]) for name in (INPUT, *layers.passed)}
+    tensors = {(INPUT, 0): _quantized_image(graph, scales[INPUT], dimensions)}
+    for layer in layers.hidden:
+        for name, step, bilinear in layer.sources:
             if (name, step) in tensors:
                 continue
-            x = tensors[name, 0]
-            if bilinear:
-                tensors[name, step] = _bilinear(graph, x, width)
+            if not step:
+                tensors[name, 0] = _passed_through(graph, layers, name, tensors, scales)
+            elif bilinear:
+                tensors[name, step] = _bilinear(graph, tensors[name, 0], len(scales[name]))
             else:
-                tensors[name, step] = (_pooled if step == 1 else _doubled)(graph, x, dimensions)
+                resized = _pooled if step == 1 else _doubled
+                tensors[name, step] = resized(graph, tensors[name, 0], dimensions)
         x = graph.concat([tensors[source.name, source.step] for source in layer.sources], -1)
         scale = scales[layer.name]
         weights = _folded(layer, to_real) / _per_filter(scale, layer.weights)
@@ -55,7 +59,7 @@ def int8_graph(layers: list[Layer], peaks: Mapping[str, np.ndarray]) -> onnx.Mod
     logits = graph(
         "Gemm", graph.weights(weights), features, graph.weights(head.bias[:, None]), transB=1
     )
-    return graph.model(graph.shaped_like_image(logits), len(scales[INPUT]), len(head.bias))
+    return graph.model(graph.shaped_like_image(logits), layers.channels, len(head.bias))
 
 
 def _scales(peaks: np.ndarray) -> np.ndarray:
@@ -63,19 +67,46 @@ def _scales(peaks: np.ndarray) -> np.ndarray:
     return HEADROOM * np.maximum(peaks, least) / LARGEST_ACTIVATION
 
 
-def _quantized_image(graph: Graph, scales: np.ndarray, dimensions: int) -> tuple[str, np.ndarray]:
-    """The image's positive and negative parts, and the matrix that makes the image of them."""
-    signs = np.kron([[1, -1]], np.eye(len(scales)))
-    parts = graph("Gemm", graph("Flatten", INPUT), graph.weights(signs / scales[:, None]), transA=1)
-    parts = graph("QuantizeLinear", parts, graph.weights(np.ones(())), graph.constant(np.uint8(0)))
+def _quantized_image(graph: Graph, scales: np.ndarray, dimensions: int) -> str:
+    """The image's positive parts, and then its negative ones."""
+    signs = np.kron([[1, -1]], np.diag(1 / scales))
+    parts = _quantized(
+        graph, graph("Gemm", graph("Flatten", INPUT), graph.weights(signs), transA=1)
+    )
     batch = [graph.integers(1)] if dimensions == 3 else []
     shape = graph.concat([*batch, graph("Shape", INPUT, start=1), graph.integers(-1)], 0)
-    return graph("Reshape", parts, shape), signs * scales[:, None]
+    return graph("Reshape", parts, shape)
+
+
+def _passed_through(
+    graph: Graph,
+    layers: Layers,
+    name: str,
+    tensors: Mapping[tuple[str, int], str],
+    scales: Mapping[str, np.ndarray],
+) -> str:
+    """A tensor that the exported graph's own nodes make, in positive and negative parts."""
+    exported, made = layers.model.graph, {x for node in graph.nodes for x in node.output}
+    missing = {layer.name for layer in layers.hidden} - made
+    nodes = nodes_behind(exported, name, made | missing)
+    read = {x for node in nodes for x in inputs_of(node)} - {x.name for x in graph.constants}
+    for source in sorted(read & missing):
+        x = graph("Cast", tensors[source, 0], to=graph.type)
+        x = graph("Mul", x, graph.weights(scales[source]))
+        graph.nodes.append(helper.make_node("Transpose", [x], [source], perm=[0, 3, 1, 2]))
+    graph.constants += [each for each in exported.initializer if each.name in read]
+    graph.nodes += nodes
+    x = graph("Div", graph("Transpose", name, perm=[0, 2, 3, 1]), graph.weights(scales[name]))
+    return _quantized(graph, graph.concat([x, graph("Neg", x)], -1))
+
+
+def _quantized(graph: Graph, x: str) -> str:
+    return graph("QuantizeLinear", x, graph.weights(np.ones(())), graph.constant(np.uint8(0)))
 
 
 def _folded(layer: Layer, to_real: Mapping[str, np.ndarray]) -> np.ndarray:
     """The layer's weights for its sources' integers."""
-    ends = np.cumsum([source.width for source in layer.sources])
+    ends = np.cumsum([len(to_real[source.name]) for source in layer.sources])
     parts = zip(np.split(layer.weights, ends[:-1], axis=1), layer.sources, strict=True)
     folded = [np.einsum("fc...,ci->fi...", part, to_real[source.name]) for part, source in parts]
     return np.concatenate(folded, axis=1)

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from segwright_inference.graphs.builder import Graph
-from segwright_inference.graphs.layers import Layer, Source, shifted
+from segwright_inference.graphs.layers import Layer, Layers, shifted
 from segwright_shared.models.files import INPUT
 
 VECTOR_WIDTH = 16
@@ -18,27 +18,30 @@ VECTOR_WIDTH = 16
 UPSAMPLED = np.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], np.float32)
 
 
-def stacked_graph(layers: list[Layer]) -> onnx.ModelProto:
+def stacked_graph(layers: Layers) -> onnx.ModelProto:
     """Each layer's output keeps its name."""
-    graph, (*hidden, head) = Graph(), layers
+    graph, head = Graph(), layers.head
+    widths = {INPUT: layers.channels} | {layer.name: len(layer.bias) for layer in layers.hidden}
     tensors = {(INPUT, 0): graph("Transpose", INPUT, perm=[1, 0, 2, 3])}
-    for layer in hidden:
-        for name, _, step, _ in layer.sources:
+    for layer in layers.hidden:
+        for name, step, _ in layer.sources:
             if step == 1 and (name, 1) not in tensors:
                 tensors[name, 1] = _pooled(graph, name)
-        output = _convolved(graph, layer, tensors)
+        output = _convolved(graph, layer, tensors, widths)
         graph.nodes.append(helper.make_node("Identity", [output], [layer.name]))
         tensors[layer.name, 0] = layer.name
     features = graph("Flatten", graph("Transpose", head.sources[0].name, perm=[1, 0, 2, 3]))
     weights = graph.weights(head.weights.reshape(len(head.bias), -1))
     logits = graph("Gemm", weights, features, graph.weights(head.bias[:, None]))
-    return graph.model(graph.shaped_like_image(logits), hidden[0].sources[0].width, len(head.bias))
+    return graph.model(graph.shaped_like_image(logits), layers.channels, len(head.bias))
 
 
-def _convolved(graph: Graph, layer: Layer, tensors: dict[tuple[str, int], str]) -> str:
+def _convolved(
+    graph: Graph, layer: Layer, tensors: dict[tuple[str, int], str], widths: dict[str, int]
+) -> str:
     """Two slices are made at once where that saves arithmetic, or fills the vectors."""
     filters, first = len(layer.bias), layer.sources[0]
-    coarse = first.width if first.step == -1 else 0
+    coarse = widths[first.name] if first.step == -1 else 0
     fine = layer.sources[bool(coarse) :]
     slices = 2 if coarse or (filters % VECTOR_WIDTH and layer.level == 0) else 1
 
@@ -52,7 +55,7 @@ def _convolved(graph: Graph, layer: Layer, tensors: dict[tuple[str, int], str]) 
         terms.append(term(x, layer.weights[:, :coarse], UPSAMPLED, bias.pop()))
     if fine:
         x = graph.concat([tensors[source.name, source.step] for source in fine], 1)
-        x = _stack(graph, x, _width(fine), taps=slices + 2, stride=slices)
+        x = _stack(graph, x, layer.weights.shape[1] - coarse, taps=slices + 2, stride=slices)
         terms.append(term(x, layer.weights[:, coarse:], shifted(slices), *bias))
     output = graph("Relu", graph("Add", *terms) if len(terms) > 1 else terms[0])
     if slices == 1:
@@ -82,7 +85,3 @@ def _pooled(graph: Graph, x: str) -> str:
 def _upsampled(graph: Graph, x: str) -> str:
     nearest = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
     return graph("Resize", x, "", graph.weights(np.array([1, 1, 2, 2])), **nearest)
-
-
-def _width(sources: list[Source]) -> int:
-    return sum(source.width for source in sources)

@@ -56,6 +56,6 @@ def _load(
         from segwright_inference.graphs.layers import read_layers
         from segwright_inference.graphs.stacked import stacked_graph
 
-        if (layers := read_layers(path)) and layers[0].is_3d:
+        if (layers := read_layers(path)) and layers.is_3d:
             return session_runner(onnx_session(stacked_graph(layers).SerializeToString()))
     return onnx_runner(path)

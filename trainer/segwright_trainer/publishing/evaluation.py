@@ -2,15 +2,23 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
+from segwright_inference.graphs.int8 import int8_graph
+from segwright_inference.graphs.layers import read_layers
 from segwright_inference.outputs.pictures.errors import draw_errors
-from segwright_inference.runtimes.onnx_runtime import Runner, onnx_runner
+from segwright_inference.runtimes.onnx_runtime import (
+    Runner,
+    onnx_runner,
+    onnx_session,
+    session_runner,
+)
 from segwright_shared.datasets.dataset import Case
 from segwright_shared.datasets.splits import spread
 from segwright_shared.geometry.volume import Volume
@@ -19,7 +27,7 @@ from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.limits import Calibration
 from segwright_shared.models.registry import PublishedModel
 from segwright_shared.models.scores import UNLEARNT_DICE, Estimate, ParentScores, Scores, SplitName
-from segwright_shared.workspace.paths import WORST_CASES
+from segwright_shared.workspace.paths import CPU_ONNX, ONNX, WORST_CASES
 from segwright_trainer.publishing.exposure import Exposure, exposures
 from segwright_trainer.publishing.postprocessing import choose_postprocessing, harmless_part
 from segwright_trainer.publishing.scoring import (
@@ -36,19 +44,33 @@ from segwright_trainer.training.trial import served_seconds
 PICTURES = 3
 CHOOSING_CASES = (6, 20)
 """The least and the most. Training cases make up the least, where validation has fewer."""
-CHOOSING_PASSES = 3.5
-"""Choosing the postprocessing costs about this many passes over its cases."""
+CHOOSING_PASSES, PRECISION_PASSES = 3.5, 1.5
+"""Choosing every step, or only the precision, costs about so many passes over the cases."""
 SHARE_OF_BUDGET = 0.08
 """All that follows training gets this much, unless the scoring alone needs more."""
 FIXED_S = 2.0
 """For the export, the pictures and the card."""
 MACS_PER_S = 5e10
+SCAN_VOXELS_PER_S = 2e7
+"""For all that is done on the scan's own grid: reading, resampling and scoring."""
+CALIBRATION_VOXELS, CALIBRATION_BATCHES = 2e6, 16
 
 
 class Evaluated(NamedTuple):
     config: InferenceConfig
     scores: Scores
     calibration: Calibration | None
+
+
+@dataclass(frozen=True)
+class CaseReader:
+    """Reads each case when its turn comes: a few large scans would fill the memory."""
+
+    read: Callable[[Case], tuple[Study, Volume]]
+    cases: Sequence[Case]
+
+    def __iter__(self) -> Iterator[tuple[Study, Volume]]:
+        return map(self.read, self.cases)
 
 
 class FinalEvaluation:
@@ -59,11 +81,11 @@ class FinalEvaluation:
         training, validation, test = session.split
         least, most = CHOOSING_CASES
         self.choosing = spread(_by_size(validation), most)
-        self.choosing += spread(_by_size(training), least - len(validation)) if validation else []
+        self.choosing += spread(_by_size(training), least - len(validation))
         # So few cases could not improve on what the parent's own validation chose.
         self.inherits_steps = parent is not None and len({c.patient for c in validation}) < least
 
-        self.scoring_s = FIXED_S
+        self.scoring_s, self.pass_s = FIXED_S, 0.0
         self.cases = test or validation
         self.split: SplitName = "test" if test else "validation"
         if parent:
@@ -77,20 +99,25 @@ class FinalEvaluation:
     def expected_s(self, budget_s: float) -> float:
         """The time to leave for `run` and publishing, from timing one case if that is quick."""
         session, config = self.session, self.session.config
-        if not self.cases:
-            return FIXED_S
         voxels = np.median([math.prod(case.shape) for case in session.sampler.cases])
         channels = config.preprocessing.network_channels
         case_s = voxels * config.architecture.macs_per_voxel(channels, config.classes) / MACS_PER_S
         if case_s < budget_s / 100:
             case_s = served_seconds(session)
+        case_s += np.median([math.prod(case.shape) for case in self.choosing]) / SCAN_VOXELS_PER_S
         self.scoring_s = FIXED_S + 1.2 * case_s * len(self.cases) * (2 if self.parent else 1)
-        choosing_s = 0 if self.inherits_steps else case_s * CHOOSING_PASSES * len(self.choosing)
+        self.pass_s = case_s * len(self.choosing)
+        choosing_s = self.pass_s * (PRECISION_PASSES if self.inherits_steps else CHOOSING_PASSES)
         return max(self.scoring_s, min(self.scoring_s + choosing_s, SHARE_OF_BUDGET * budget_s))
 
-    def run(self, runner: Runner, files: Path, budget_s: float) -> Evaluated:
+    def run(self, files: Path, budget_s: float) -> Evaluated:
         """The config as it will be served, and its scores. The worst cases are drawn to `files`."""
-        config = self._chosen(runner, budget_s)
+        session, config = self.session, self.session.config
+        if self.parent and self.inherits_steps:
+            steps = harmless_part(self.parent.card.method.refinement, config, session.dataset)
+            config = config.replace(refinement=steps)
+        config = self.chosen(config, files / ONNX, budget_s)
+        runner = onnx_runner(files / ONNX)
         scored, worst = [], []
         for case in self.cases:
             study, truth = self._read(case)
@@ -114,19 +141,37 @@ class FinalEvaluation:
         by_case = (self._dice(case, config, runner).values() or [1] for case in cases)
         return fmean(round(fmean(dices), 4) for dices in by_case)
 
-    def _chosen(self, runner: Runner, budget_s: float) -> InferenceConfig:
-        session, config = self.session, self.session.config
-        if self.parent and self.inherits_steps:
-            steps = harmless_part(self.parent.card.method.refinement, config, session.dataset)
-            return config.replace(refinement=steps)
+    def chosen(self, config: InferenceConfig, path: Path, budget_s: float) -> InferenceConfig:
+        """With the steps that pay. If int8 is among them, it becomes the graph for a CPU."""
+        session, config = self.session, config.replace(precision="float32")
+        if self.pass_s > budget_s:
+            return config
+        layers = read_layers(path)
+        graph = layers and int8_graph(layers, self._training_samples()).SerializeToString()
         deadline = time.monotonic() + max(budget_s - self.scoring_s, FIXED_S)
 
         def has_time() -> bool:
             session.work.check_cancelled()
             return time.monotonic() < deadline
 
-        cases = [self._read(case) for case in self.choosing]
-        return choose_postprocessing(config, runner, session.dataset, cases, has_time)
+        config = choose_postprocessing(
+            config,
+            onnx_runner(path),
+            session.dataset,
+            CaseReader(self._read, self.choosing),
+            has_time,
+            int8=session_runner(onnx_session(graph, on_cpu=True)) if graph else None,
+            only_precision=self.inherits_steps,
+        )
+        if graph and config.precision == "int8":
+            path.with_name(CPU_ONNX).write_bytes(graph)
+        return config
+
+    def _training_samples(self) -> Iterator[np.ndarray]:
+        """They are augmented, so they drive the network as far as other scanners' images may."""
+        sampler = self.session.sampler
+        for step in range(min(math.ceil(CALIBRATION_VOXELS / sampler.voxels), CALIBRATION_BATCHES)):
+            yield from sampler.batch(step)[0].contiguous().cpu().numpy()
 
     def _unlearnt(
         self, scored: list[ScoredCase], config: InferenceConfig, runner: Runner

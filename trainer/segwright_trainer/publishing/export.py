@@ -38,7 +38,7 @@ def export(network: Network, config: InferenceConfig, path: Path) -> None:
 def export_for_cpu(path: Path) -> None:
     """Give the graph at `path` its float32 copy for a CPU, which only a 3D network gains by."""
     path.with_name(CPU_ONNX).unlink(missing_ok=True)
-    if (layers := read_layers(path)) and layers[0].is_3d:
+    if (layers := read_layers(path)) and layers.is_3d:
         onnx.save(stacked_graph(layers), path.with_name(CPU_ONNX))
 
 

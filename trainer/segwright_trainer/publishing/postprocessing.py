@@ -1,7 +1,7 @@
-"""Choose a model's postprocessing on its validation cases."""
+"""Choose a model's postprocessing and precision on its validation cases."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,7 +24,11 @@ FRAGMENT_SHARE = 0.05
 WINDOW_TOLERANCE = 0.01
 BOX_MARGIN_MM = 12
 SMALL_PART = 0.3
-CACHE_BYTES = 2**30
+CACHE_BYTES = 2**29
+
+Cases = Iterable[tuple[Study, Volume]]
+"""Studies with their references. They are gone through once for each candidate."""
+Changes = Callable[[InferenceConfig, Dataset], Iterator[InferenceConfig]]
 
 
 class ValidationScore(NamedTuple):
@@ -43,23 +47,33 @@ def choose_postprocessing(
     config: InferenceConfig,
     runner: Runner,
     dataset: Dataset,
-    cases: Sequence[tuple[Study, Volume]],
+    cases: Cases,
     has_time: Callable[[], bool],
+    int8: Runner | None = None,
+    only_precision: bool = False,
 ) -> InferenceConfig:
-    """Try each change in turn and keep those that gain enough, for as long as there is time."""
-    runner = _cached(runner)
-    best = _score(config, runner, cases)
-    for changes, least_gain in (
+    """Try each change in turn and keep those that gain enough, for as long as there is time.
+
+    `runner` is the network in float32, and `int8` the same in integers, if it can be.
+    """
+    runners = {"float32": _cached(runner), "int8": _cached(int8 or runner)}
+    precision: list[tuple[Changes, float]] = [(_in_int8, -LEAST_GAIN)] if int8 else []
+    steps = [
         (_smaller_windows, WINDOW_TOLERANCE),
         (_component_filters, LEAST_GAIN / 10),
+        *precision,
         (_boxes, -LEAST_GAIN),
         (_mirrorings, LEAST_GAIN / 2),
         (_crfs, LEAST_GAIN),
-    ):
+    ]
+    best = None
+    for changes, least_gain in precision if only_precision else steps:
         for candidate in changes(config, dataset):
+            best = best or _score(config, runners[config.precision], cases)
             if not has_time():
                 return config
-            if (score := _score(candidate, runner, cases)).beats(best, least_gain):
+            score = _score(candidate, runners[candidate.precision], cases)
+            if score.beats(best, least_gain):
                 config, best = candidate, score
     return config
 
@@ -94,20 +108,28 @@ def _component_filters(config: InferenceConfig, dataset: Dataset) -> Iterator[In
         yield _with(config, components="largest_per_label", unfiltered=scattered)
 
 
+def _in_int8(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
+    yield config.replace(precision="int8")
+
+
 def _boxes(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
-    """Only for compact structures: a look at some of the slices could miss a scattered one."""
+    """In 2D only for compact structures: a look at some slices could miss a scattered one.
+
+    In 3D, only for a network that has learnt to look coarsely.
+    """
     shares = [
         np.prod(np.divide(case.extent_mm, np.multiply(case.shape, case.spacing_mm))[1:])
         for case in dataset.cases
     ]
     compact = config.refinement.components != "all" and not _scattered_labels(config, dataset)
-    if compact and config.architecture.dimensions == 2 and np.median(shares) < SMALL_PART:
+    is_small = compact and np.median(shares) < SMALL_PART
+    if is_small if config.architecture.dimensions == 2 else config.coarse_factor > 1:
         yield _with(config, box_margin_mm=BOX_MARGIN_MM)
 
 
 def _mirrorings(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
     """Mirroring doubles the time, so it is tried only with a box, whose loss it may make up."""
-    if dataset.mirror_axes[2]:
+    if dataset.mirror_axes[2] and config.architecture.dimensions == 2:
         yield from (_with(boxed, mirrored=True) for boxed in _boxes(config, dataset))
 
 
@@ -133,9 +155,7 @@ def _is_whole(dataset: Dataset, value: int) -> bool:
     return all(each.count == 1 and each.minor_share <= FRAGMENT_SHARE for each in parts)
 
 
-def _score(
-    config: InferenceConfig, runner: Runner, cases: Sequence[tuple[Study, Volume]]
-) -> ValidationScore:
+def _score(config: InferenceConfig, runner: Runner, cases: Cases) -> ValidationScore:
     dices, recalls, lesions = [], [], [label.value for label in config.lesion_labels]
     for study, truth in cases:
         mask = predicted(study, truth, config, runner)
@@ -155,7 +175,7 @@ def _cached(runner: Runner) -> Runner:
         if key in answers:
             return answers[key]
         logits = runner(image)
-        if sum(answer.nbytes for answer in answers.values()) < CACHE_BYTES:
+        if sum(answer.nbytes for answer in (logits, *answers.values())) < CACHE_BYTES:
             answers[key] = logits
         return logits
 

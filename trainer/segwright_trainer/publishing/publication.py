@@ -4,7 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from segwright_inference.runtimes.onnx_runtime import onnx_runner
+from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.registry import ModelRegistry, PublishedModel
 from segwright_shared.queue.work import Work
 from segwright_shared.training.tasks import WORKER_START_S, Publication, PublicationResult, Trained
@@ -36,9 +36,10 @@ def train_and_publish(request: Publication, work: Work) -> PublicationResult:
             files = Path(folder)
             export(session.network, session.config, files / ONNX)
             if parent and request.fold is None:
-                evaluated = _refitted(parent)
+                config = evaluation.chosen(parent.card.method, files / ONNX, evaluation_s)
+                evaluated = _refitted(parent, config)
             else:
-                evaluated = evaluation.run(onnx_runner(files / ONNX), files, evaluation_s)
+                evaluated = evaluation.run(files, evaluation_s)
             save_network(session.network, evaluated.config, files / WEIGHTS)
             card = card_for(
                 request, session, trained, parent.card if parent else None, evaluated, files
@@ -71,12 +72,12 @@ def _train(session: TrainingSession, seconds: float) -> Trained:
     return Trained.read(work.folder / TRAINED)
 
 
-def _refitted(parent: PublishedModel) -> Evaluated:
+def _refitted(parent: PublishedModel, config: InferenceConfig) -> Evaluated:
     """No patient is left to choose or score on, so all of that is the parent's."""
     card = parent.card
     source = card.scores.source or card.training.search or card.reference
     calibration = card.limits.calibration if card.limits else None
-    return Evaluated(card.method, card.scores.replace(source=source), calibration)
+    return Evaluated(config, card.scores.replace(source=source), calibration)
 
 
 def _already_published(models: ModelRegistry, request: Publication) -> PublishedModel | None:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from segwright_inference.pipeline import segment_study
 from segwright_inference.runtimes.onnx_runtime import onnx_runner
+from segwright_inference.stopwatch import Stopwatch
 from segwright_shared.queue.work import Work
 from segwright_shared.training.tasks import Trial, TrialResult
 from segwright_shared.workspace.paths import WEIGHTS
 from segwright_trainer.networks.weights import save_network
 from segwright_trainer.publishing.export import export
-from segwright_trainer.publishing.scoring import score_case
 from segwright_trainer.training.session import TrainingSession
 from segwright_trainer.training.validation import Validation
 
@@ -53,7 +54,9 @@ def served_seconds(session: TrainingSession) -> float:
     """How long the exported network takes, on this machine, for a case of middling size."""
     cases = sorted(session.dataset.cases, key=lambda case: np.prod(case.shape))
     case = cases[len(cases) // 2]
-    study, truth = session.datasets.read_case(session.dataset, case)
+    study, _ = session.datasets.read_case(session.dataset, case)
     with tempfile.TemporaryDirectory() as folder:
         export(session.network, session.config, path := Path(folder, "model.onnx"))
-        return score_case(case, study, truth, session.config, onnx_runner(path))[0].seconds
+        runner, started = onnx_runner(path), time.perf_counter()
+        segment_study(study, session.config, runner, Stopwatch())
+        return time.perf_counter() - started
