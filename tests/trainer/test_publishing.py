@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import onnx
 import pytest
 
 import segwright
@@ -12,6 +13,7 @@ from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.nifti import write_nifti
 from segwright_shared.io.study import Study
 from segwright_shared.metrics.masks import dice
+from segwright_shared.models.files import cpu_graph
 from segwright_shared.models.inference_config import Postprocessing
 from segwright_shared.models.registry import ModelRegistry
 from segwright_trainer.publishing.postprocessing import ValidationScore, choose_postprocessing
@@ -124,3 +126,15 @@ def test_no_gain_in_dice_is_worth_a_small_lesion(dataset):
     assert (
         chosen(dataset, [large, small, noise], [large, small], kind="lesions") == Postprocessing()
     )
+
+
+@pytest.mark.parametrize(("loss", "precision"), [(0.0005, "int8"), (0.002, "float32")])
+def test_int8_is_served_only_if_it_loses_little_in_a_refit_too(train, monkeypatch, loss, precision):
+    def quality(config, *_):
+        return ValidationScore(np.array([0.9 - loss * (config.precision == "int8")]), 0)
+
+    monkeypatch.setattr("segwright_trainer.publishing.postprocessing._score", quality)
+    for model, _ in (train(1), train(1, base="ring", refit=True)):
+        operators = {node.op_type for node in onnx.load(cpu_graph(model.onnx)).graph.node}
+        assert model.card.method.precision == precision
+        assert ("QLinearConv" in operators) == (precision == "int8")
