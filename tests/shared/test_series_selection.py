@@ -55,14 +55,10 @@ def test_one_series_per_slice_is_joined_and_the_rest_is_accounted_for(read):
     }
 
 
-def test_a_lone_slice_beside_a_whole_stack_is_left_out(read):
-    assert used(read(short_axis() + series(STACK[:, :, :1] + 1, 6, SHORT_AXIS))) == ["5"]
-
-
-def test_a_slice_acquired_again_is_refused_until_the_caller_chooses(read):
+def test_a_slice_acquired_again_replaces_the_first_unless_the_caller_chooses(read):
     again = series(STACK[:, :, :1] + 1, 16, SHORT_AXIS)
-    with pytest.raises(InputError, match=r"differing images for slice 1 .* series 10 and 16"):
-        read(dicom.one_series_per_slice(short_axis()) + again)
+    assert "10" not in used(read(dicom.one_series_per_slice(short_axis()) + again))
+    assert np.array_equal(read([], choose=["10,11,12,13,14,15"]).channels[0].data, STACK)
     data = read([], choose=["11,12,13", "14", "15", "16"]).channels[0].data
     assert np.array_equal(data[:, :, 0], STACK[:, :, 0] + 1) and data.shape == STACK.shape
 

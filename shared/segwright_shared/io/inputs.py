@@ -18,6 +18,7 @@ from segwright_shared.io.contents import Contents
 from segwright_shared.io.members import Member, Members
 from segwright_shared.io.readers import IMAGE_FORMATS, read_member
 from segwright_shared.io.study import Study
+from segwright_shared.io.time_axis import check_time_axis
 from segwright_shared.vocabulary.contrasts import contrast_named, has_agent
 
 Image = tuple[str, Volume]  # With the name that messages give it.
@@ -50,7 +51,10 @@ def read_study(
     """The channels in order, finite and on the first's grid. `series` are numbers or UIDs."""
     names, read = read_images(inputs, channels, series)
     study = aligned(list(zip(names, read.channels, strict=True)))
-    return replace(study, warnings=read.warnings + study.warnings, series=read.series)
+    if channels[0].contrast == "cine" and not study.is_dicom:
+        check_time_axis(names[0], study.channels[0])
+    warnings = read.warnings + study.warnings
+    return replace(read, channels=study.channels, tilted=study.tilted, warnings=warnings)
 
 
 def read_images(

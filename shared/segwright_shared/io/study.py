@@ -1,13 +1,10 @@
 """The images that a model is applied to, and what reading them left out."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.records import FrozenRecord
-
-if TYPE_CHECKING:
-    pass
 
 
 class ResultWarning(FrozenRecord):
@@ -28,6 +25,17 @@ class SeriesUse(FrozenRecord):
     reason: str | None = None
 
 
+class Omission(NamedTuple):
+    """A `series` that was left out, and the first channel's `slices` that it lies on or next to.
+
+    It could have changed the volume of whatever is found in those.
+    """
+
+    warning: ResultWarning
+    series: str
+    slices: tuple[int, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Study:
     """What a model is applied to: its channels in the model's order, all on the first's grid.
@@ -39,6 +47,7 @@ class Study:
     warnings: list[ResultWarning] = field(default_factory=list)
     series: list[SeriesUse] = field(default_factory=list)
     tilted: Volume | None = None
+    omissions: list[Omission] = field(default_factory=list)
 
     @property
     def is_dicom(self) -> bool:

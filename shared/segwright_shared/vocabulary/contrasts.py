@@ -22,6 +22,16 @@ BEFORE_CONTRAST = (
     r"|t1n(?![a-z])"
 )
 AFTER_CONTRAST = rf"(?<![a-z])(t1wi?)?({AGENT}|post(con[a-z]*|gad[a-z]*|gd)?(?![a-z])|cet1)"
+OTHER_CARDIAC_SEQUENCES = (
+    r"molli|sasha|perf|psir|look.?locker|ti.?scout|spamm|venc|flow|t[12]\W?(star)?.?map"
+    r"|(late|delayed).?(gad|enh)|(?<![a-z])(maps?|mapping|lge|mde|tag(s|ged|ging)?|grid)(?![a-z])"
+)
+
+
+def names_other_cardiac_sequence(text: str) -> bool:
+    """Whether a description is of mapping, perfusion, late enhancement, tagging or flow."""
+    text = re.sub(r"(out|in)flow|flow.?comp", " ", text.casefold())
+    return bool(re.search(OTHER_CARDIAC_SEQUENCES, text))
 
 
 def contrast_named(text: str) -> Contrast | None:

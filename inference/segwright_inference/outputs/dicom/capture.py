@@ -51,7 +51,8 @@ def _pictures(
     image, labels = segmentation.study.channels[0], segmentation.card.method.scored_labels
     window, banner = grey_window(image), text_block(heading(result), SIZE_PX)
     for phase in phases:
-        for index, frames in enumerate(context.stack.slices):
+        frames = context.stack.frames_at(phase.number)
+        for number, (index, k, _) in enumerate(context.stack.grid.scanned(), 1):
             picture = draw_slice(
                 image,
                 segmentation.mask,
@@ -61,5 +62,5 @@ def _pictures(
                 size_px=SIZE_PX,
                 window=window,
             )
-            caption = text_block([(f"Slice {index + 1}  {phase.title}", WHITE)], SIZE_PX)
-            yield stacked([picture, caption, banner]), [reference(frames[phase.number])]
+            caption = text_block([(f"Slice {number}  {phase.title}", WHITE)], SIZE_PX)
+            yield stacked([picture, caption, banner]), [reference(frames[k])]

@@ -25,8 +25,8 @@ from segwright_inference.result import Result
 from segwright_inference.segmentation import Segmentation
 from segwright_shared.io.dicom import MANUFACTURER
 from segwright_shared.io.dicom.frames import Frame
+from segwright_shared.io.dicom.grid import Grid
 from segwright_shared.io.dicom.grouping import grouped
-from segwright_shared.io.dicom.stack import LPS_TO_RAS, Stack
 from segwright_shared.models.card import ModelCard
 
 FIRST_SERIES_NUMBER = 9100
@@ -67,11 +67,12 @@ def _write(segmentation: Segmentation, result: Result, folder: Path, phases: lis
 
 def _seg(segmentation: Segmentation, phase: Phase, context: DicomContext) -> Dataset:
     stack, labels = context.stack, segmentation.card.method.scored_labels
-    frames = [phases[phase.number] for phases in stack.slices]
+    at_phase, scanned = stack.frames_at(phase.number), stack.grid.scanned()
+    frames = [at_phase[k] for _, k, _ in scanned]
     title = f"{phase.title} segmentation".strip()
     seg = context.new(SegmentationStorage, "SEG", title, FIRST_SERIES_NUMBER + phase.number)
     seg.update(item(**BINARY_PIXELS))
-    seg.Columns, seg.Rows = stack.first.plane.size
+    seg.Columns, seg.Rows = stack.grid.plane.size
     seg.NumberOfFrames = len(labels) * len(frames)
     seg.FrameOfReferenceUID = _frame_of_reference(frames)
     seg.PositionReferenceIndicator = ""
@@ -80,9 +81,9 @@ def _seg(segmentation: Segmentation, phase: Phase, context: DicomContext) -> Dat
     seg.SegmentSequence = list(_segments(segmentation.card))
     seg.ReferencedSeriesSequence = _referenced_series(frames)
     seg.update(_dimensions())
-    seg.SharedFunctionalGroupsSequence = [_shared_groups(stack)]
-    seg.PerFrameFunctionalGroupsSequence = list(_frame_groups(frames, len(labels)))
-    planes = segmentation.mask.phases[phase.number].T
+    seg.SharedFunctionalGroupsSequence = [_shared_groups(stack.grid)]
+    seg.PerFrameFunctionalGroupsSequence = list(_frame_groups(stack.grid, at_phase, len(labels)))
+    planes = [segmentation.mask.phases[phase.number][:, :, j].T for j, _, _ in scanned]
     seg.add_new(
         "PixelData", "OB", _packed([(plane, label.value) for label in labels for plane in planes])
     )
@@ -116,13 +117,13 @@ def _referenced_series(frames: list[Frame]) -> list[Dataset]:
     instances = dict.fromkeys(frame.instance for frame in frames)
     return [
         item(
-            SeriesInstanceUID=members[0].series.uid,
+            SeriesInstanceUID=members[0].series_uid,
             ReferencedInstanceSequence=[
                 item(ReferencedSOPClassUID=each.sop_class, ReferencedSOPInstanceUID=each.uid)
                 for each in members
             ],
         )
-        for members in grouped(instances, lambda instance: instance.series.uid)
+        for members in grouped(instances, lambda instance: instance.series_uid)
     ]
 
 
@@ -145,32 +146,38 @@ def _dimensions() -> Dataset:
     )
 
 
-def _shared_groups(stack: Stack) -> Dataset:
-    plane = stack.first.plane
-    step_mm = format_number_as_ds(round(plane.normal @ (LPS_TO_RAS @ stack.affine)[:3, 2], 6))
-    measures = item(
-        PixelSpacing=_decimals(plane.spacing_mm[::-1]),
-        SliceThickness=step_mm,
-        SpacingBetweenSlices=step_mm,
-    )
+def _shared_groups(grid: Grid) -> Dataset:
+    orientation = item(ImageOrientationPatient=_decimals(grid.plane.orientation))
+    groups = item(PlaneOrientationSequence=[orientation])
+    if grid.is_even or grid.is_cine:
+        groups.PixelMeasuresSequence = [measures := _measures(grid, grid.step_mm)]
+        measures.SpacingBetweenSlices = measures.SliceThickness
+    return groups
+
+
+def _measures(grid: Grid, thickness_mm: float) -> Dataset:
     return item(
-        PixelMeasuresSequence=[measures],
-        PlaneOrientationSequence=[item(ImageOrientationPatient=_decimals(plane.orientation))],
+        PixelSpacing=_decimals(grid.plane.spacing_mm[::-1]),
+        SliceThickness=format_number_as_ds(round(thickness_mm, 6)),
     )
 
 
-def _frame_groups(frames: list[Frame], segments: int) -> Iterator[Dataset]:
+def _frame_groups(grid: Grid, frames: list[Frame], segments: int) -> Iterator[Dataset]:
+    """`frames` has one of each scanned slice."""
     derivation = item(DerivationCodeSequence=[codes.SEGMENTATION])
     purpose = item(PurposeOfReferenceCodeSequence=[codes.SOURCE_IMAGE])
     places = []
-    for frame in frames:
-        source = reference(frame)
+    for j, k, corner in grid.scanned():
+        source = reference(frames[k])
         source.update(purpose)
-        source.SpatialLocationsPreserved = "YES"
+        source.SpatialLocationsPreserved = "YES" if grid.shows(j, k) else "NO"
         derived = item(SourceImageSequence=[source])
         derived.update(derivation)
-        position = item(ImagePositionPatient=_decimals(frame.position))
+        position = item(ImagePositionPatient=_decimals(tuple(corner.tolist())))
         places.append(item(DerivationImageSequence=[derived], PlanePositionSequence=[position]))
+    if not (grid.is_even or grid.is_cine):
+        for place, thickness_mm in zip(places, np.gradient(grid.depths_mm), strict=True):
+            place.PixelMeasuresSequence = [_measures(grid, thickness_mm)]
     for segment in range(1, segments + 1):
         identification = item(SegmentIdentificationSequence=[item(ReferencedSegmentNumber=segment)])
         for number, place in enumerate(places, 1):

@@ -16,11 +16,12 @@ from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.alignment import aligned
 from segwright_shared.io.contents import Contents
 from segwright_shared.io.dicom.catalogue import Catalogue
-from segwright_shared.io.dicom.grouping import find_stacks, grouped, join_stacks
+from segwright_shared.io.dicom.grouping import find_stacks, grouped
+from segwright_shared.io.dicom.joining import join_stacks
 from segwright_shared.io.dicom.rules import contrast_of
-from segwright_shared.io.dicom.segmentations import FrameIndex, Seg, StackPhase, latest, paint
 from segwright_shared.io.dicom.stack import Stack
 from segwright_shared.io.dicom.volume import read_stack
+from segwright_shared.io.masks.seg import FrameIndex, Seg, StackPhase, latest, paint
 from segwright_shared.io.members import Members
 from segwright_shared.labels import Label
 
@@ -104,8 +105,8 @@ def _channels(
 def _read(
     target: StackPhase, companions: list[Stack], segs: list[Seg], values: dict[str, int]
 ) -> tuple[list[Volume], Volume]:
-    stacks = [target.stack.at_phase(target.phase), *companions]
-    study = aligned([(f"series {stack.number}", read_stack(stack)) for stack in stacks])
+    images = [read_stack(*target), *map(read_stack, companions)]
+    study = aligned([(f"series {image.stack.number}", image) for image in images])
     grid = study.tilted or study.channels[0]
     mask = replace(grid, data=np.zeros(grid.shape, np.uint8))
     for seg in segs:

@@ -41,7 +41,7 @@ class Catalogue:
 
     def _add(self, member: Member, dataset: Dataset, pixels: PixelElement | None) -> None:
         values = Attributes(dataset)
-        if not values.all("SeriesInstanceUID"):
+        if not values.all("SeriesInstanceUID") and pixels is None:
             kind = dataset.file_meta.get("MediaStorageSOPClassUID")
             self.unreadable += kind != MediaStorageDirectoryStorage
             return
@@ -57,7 +57,7 @@ class Catalogue:
         check_voxels((storage.columns, storage.rows, storage.frames), what)
         check_files(storage.frames, 0, what)
         uid, sop_class = values.uid("SOPInstanceUID"), values.uid("SOPClassUID")
-        instance = Instance(member, series, uid, sop_class, storage, pixels)
+        instance = Instance(member, series, series.uid, uid, sop_class, storage, pixels)
         each = frame_attributes(dataset, values, storage.frames)
         frames = [Frame.of(instance, index, own) for index, own in enumerate(each)]
         if frames and all(frame.is_placed for frame in frames):
@@ -67,6 +67,8 @@ class Catalogue:
 
     def _series_of(self, dataset: Dataset, values: Attributes) -> Series:
         key = tuple(map(values.text, ("SeriesInstanceUID", "PatientID", "PatientName")))
+        if not key[0]:
+            return self._series.setdefault(((series := Series.of(dataset)).uid, *key), series)
         if key not in self._series:
             self._series[key] = Series.of(dataset)
         return self._series[key]

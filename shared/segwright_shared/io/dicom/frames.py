@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.uid import UID, ImplicitVRLittleEndian
+from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
 
 from segwright_shared.io.dicom.header import Attributes, PixelElement
 from segwright_shared.io.members import Member
@@ -30,7 +31,10 @@ FUNCTIONAL_GROUPS = (
 
 @dataclass(frozen=True)
 class Series:
-    """`words` is all that the scanner says about it; `patient` is (ID, name), never shown."""
+    """`words` is all that the scanner says about it; `patient` is (ID, name), never shown.
+
+    A series that an anonymiser left without a UID is given one.
+    """
 
     uid: str
     number: str
@@ -48,8 +52,9 @@ class Series:
         def text(keyword: str) -> str:
             return "".join(filter(str.isprintable, str(dataset.get(keyword) or "")))[:64].strip()
 
+        known = ("StudyInstanceUID", "PatientID", "SeriesNumber", "Modality", "SeriesDescription")
         return cls(
-            uid=text("SeriesInstanceUID"),
+            uid=text("SeriesInstanceUID") or generate_uid(entropy_srcs=list(map(text, known))),
             number=text("SeriesNumber").lstrip("0") or "0",
             description=text("SeriesDescription"),
             words=text("SeriesDescription") or text("ProtocolName"),
@@ -91,8 +96,11 @@ class Storage(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Instance:
+    """`series_uid` is the file's own. Where each file has another, `series` has the first's."""
+
     member: Member
     series: Series
+    series_uid: str
     uid: str
     sop_class: str
     storage: Storage
@@ -108,8 +116,19 @@ class Plane(NamedTuple):
 
     @property
     def normal(self) -> np.ndarray:
-        normal = np.cross(self.orientation[:3], self.orientation[3:])
-        return normal / np.linalg.norm(normal)
+        return np.array(_normal(self.orientation))
+
+    @property
+    def steps_mm(self) -> np.ndarray:
+        """(3, 2): the moves from one column to the next, and from one row to the next."""
+        return np.reshape(self.orientation, (2, 3)).T * self.spacing_mm
+
+    @property
+    def area_mm2(self) -> float:
+        return math.prod(self.size) * math.prod(self.spacing_mm)
+
+    def degrees_to(self, other: "Plane") -> float:
+        return math.degrees(math.acos(min(abs(self.normal @ other.normal), 1)))
 
     @property
     def is_valid(self) -> bool:
@@ -142,6 +161,9 @@ class Weighting(NamedTuple):
 class Frame:
     """`position` is in LPS millimetres. Of `time`, only the order among frames means anything.
 
+    `thickness_mm` is the spacing that its header gives, and `slab_mm` the least that it may be.
+    `acquired` is a date and time in digits. A number that is not given is 0.
+
     Frames are not grouped by `frame_of_reference`: some anonymisers give each image its own.
     """
 
@@ -151,23 +173,40 @@ class Frame:
     frame_of_reference: str
     position: tuple[float, ...]
     thickness_mm: float
+    slab_mm: float
     time: tuple[float, ...]
     weighting: Weighting
     repetition_ms: float
     inversion_ms: float
+    is_inverted: bool
+    flip_degrees: float
+    declared_phases: float
+    acquired: str
     acquisition: float
+    number: float
     rescale: tuple[float, float]
 
     @classmethod
     def of(cls, instance: Instance, index: int, values: Attributes) -> Self:
+        thickness_mm = abs(values.number("SpacingBetweenSlices", "SliceThickness"))
+        acquired = (
+            values.text("FrameAcquisitionDateTime")
+            or values.text("AcquisitionDateTime")
+            or values.text("AcquisitionDate") + values.text("AcquisitionTime")
+        )
         return cls(
             instance,
             index,
             plane_of(values),
             frame_of_reference=values.uid("FrameOfReferenceUID"),
             position=values.numbers("ImagePositionPatient"),
-            thickness_mm=abs(values.number("SpacingBetweenSlices", "SliceThickness")),
-            time=_time(values),
+            thickness_mm=thickness_mm,
+            slab_mm=min(thickness_mm, values.hint("SliceThickness") or math.inf),
+            time=(
+                values.number("NominalCardiacTriggerDelayTime", "TriggerTime"),
+                values.number("NominalPercentageOfCardiacPhase"),
+                values.number("TemporalPositionIndex", "TemporalPositionIdentifier"),
+            ),
             weighting=Weighting(
                 (values.text("FrameType") or values.text("ImageType")).upper(),
                 values.number("EffectiveEchoTime", "EchoTime"),
@@ -175,9 +214,32 @@ class Frame:
             ),
             repetition_ms=values.number("RepetitionTime"),
             inversion_ms=values.number("InversionTimes", "InversionTime"),
+            is_inverted="IR" in values.all("ScanningSequence"),
+            flip_degrees=values.hint("FlipAngle"),
+            declared_phases=values.hint("CardiacNumberOfImages"),
+            acquired="".join(filter(str.isdigit, acquired)),
             acquisition=values.number("AcquisitionNumber"),
+            number=values.hint("InstanceNumber"),
             rescale=(values.number("RescaleSlope") or 1.0, values.number("RescaleIntercept")),
         )
+
+    @property
+    def trigger_ms(self) -> float:
+        return self.time[0]
+
+    @property
+    def order(self) -> tuple[str, str, float, float, int]:
+        """Greater for a frame that was scanned later."""
+        series = self.instance.series.number.zfill(12)
+        return self.acquired, series, self.acquisition, self.number, self.index
+
+    @property
+    def is_derived(self) -> bool:
+        return "DERIVED" in self.weighting.image_type.split("\\")
+
+    @property
+    def is_phase_map(self) -> bool:
+        return not {"P", "PHASE", "VELOCITY"}.isdisjoint(self.weighting.image_type.split("\\"))
 
     @property
     def is_placed(self) -> bool:
@@ -214,12 +276,7 @@ def _groups(items: list[Dataset] | None) -> list[Dataset]:
     return [sequence[0] for sequence in present if sequence]
 
 
-def _time(values: Attributes) -> tuple[float, ...]:
-    time = (
-        values.number("NominalCardiacTriggerDelayTime", "TriggerTime"),
-        values.number("NominalPercentageOfCardiacPhase"),
-        values.number("TemporalPositionIndex", "TemporalPositionIdentifier"),
-    )
-    # Some anonymisers remove a cine's trigger times, which leaves only the order of its images.
-    untimed = not values.all("TriggerTime") and values.number("CardiacNumberOfImages") > 1
-    return (*time, values.number("InstanceNumber") if untimed else 0.0)
+@lru_cache(maxsize=256)
+def _normal(orientation: tuple[float, ...]) -> tuple[float, ...]:
+    normal = np.cross(orientation[:3], orientation[3:])
+    return tuple(normal / np.linalg.norm(normal))

@@ -1,7 +1,7 @@
-"""Frames sorted into stacks: a series may hold several, and a stack may span many series."""
+"""Frames sorted into stacks: a series may hold several."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import cache
 from hashlib import sha256
@@ -13,31 +13,21 @@ from segwright_shared.io.dicom.stack import Stack
 
 T = TypeVar("T")
 
-WHOLE_CINE_SLICES = 5  # A series with fewer may be one breath-hold of a longer stack.
+LEAST_UNTIMED_PHASES = 5  # Fewer MR images of one slice, with no times, may be repeats.
 MAX_PLANES = 64  # How far back a matching plane is sought; a series of radial views has many.
 
 
 def find_stacks(frames: Iterable[Frame]) -> list[Stack]:
     """The stacks within each series, without exact copies."""
     stacks = []
-    for series in grouped(frames, lambda frame: frame.instance.series.uid):
-        planes = _by_plane(series, lambda frame: frame.plane)
-        parts = [part for plane in planes for part in _split(_without_copies(Stack.of(plane)))]
+    for series in grouped(_reunited(list(frames)), lambda frame: frame.instance.series.uid):
+        planes = (_without_copies(Stack.of(plane)) for plane in by_plane(series, lambda f: f.plane))
+        parts = [part for plane in planes for part in _split(_timed(plane))]
         parts.sort(
             key=lambda part: (-len(part.frames), part.first.weighting, part.first.acquisition)
         )
         stacks += [replace(part, part=n * (len(parts) > 1)) for n, part in enumerate(parts, 1)]
-    return _in_order(stacks)
-
-
-def join_stacks(stacks: Sequence[Stack]) -> list[Stack]:
-    """Join the series that hold parallel slices of one cine, or one slice each of a volume."""
-    joinable = [stack for stack in stacks if stack.phases > 1 or len(stack.slices) == 1]
-    joined = [stack for stack in stacks if stack not in joinable]
-    for alike in grouped(joinable, _kind):
-        for parallel in _by_plane(alike, lambda stack: stack.first.plane):
-            joined += _joined(parallel)
-    return _in_order(joined)
+    return in_order(stacks)
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -47,34 +37,11 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def _in_order(stacks: list[Stack]) -> list[Stack]:
+def in_order(stacks: list[Stack]) -> list[Stack]:
     return sorted(stacks, key=lambda stack: (stack.series[0].number.zfill(12), stack.part))
 
 
-def _kind(stack: Stack) -> Hashable:
-    series = stack.series[0]
-    return (
-        series.study_uid,
-        series.patient,
-        series.modality,
-        stack.phases > 1,
-        stack.first.weighting.image_type,
-    )
-
-
-def _joined(parallel: list[Stack]) -> list[Stack]:
-    if len(parallel) == 1 or len({stack.series[0].uid for stack in parallel}) < len(parallel):
-        return parallel
-    union = Stack.of(frame for stack in parallel for frame in stack.frames)
-    whole = [stack for stack in parallel if len(stack.slices) >= WHOLE_CINE_SLICES]
-    overlaps = len(union.slices) < sum(len(stack.slices) for stack in parallel)
-    if whole and overlaps:
-        pieces = [stack for stack in parallel if stack not in whole]
-        return whole + (_joined(pieces) if pieces else [])
-    return parallel if len(union.slices) == 1 else [union]
-
-
-def _by_plane(items: Iterable[T], plane_of: Callable[[T], Plane]) -> list[list[T]]:
+def by_plane(items: Iterable[T], plane_of: Callable[[T], Plane]) -> list[list[T]]:
     groups: list[list[T]] = []
     for equal in grouped(items, plane_of):
         plane = plane_of(equal[0])
@@ -84,6 +51,43 @@ def _by_plane(items: Iterable[T], plane_of: Callable[[T], Plane]) -> list[list[T
         else:
             group += equal
     return groups
+
+
+def _reunited(frames: list[Frame]) -> list[Frame]:
+    """Where an anonymiser gave each image its own series UID, the series number groups them."""
+    sizes = Counter(frame.instance.series.uid for frame in frames)
+    studies = Counter(frame.instance.series.study_uid for frame in frames)
+
+    def alike(frame: Frame) -> Hashable:
+        series = frame.instance.series
+        study = series.study_uid if studies[series.study_uid] > 1 else ""
+        return study, series.patient, series.modality, series.number, series.words
+
+    reunited = [frame for frame in frames if sizes[frame.instance.series.uid] > 1]
+    for group in grouped((f for f in frames if sizes[f.instance.series.uid] == 1), alike):
+        series = min((frame.instance.series for frame in group), key=lambda series: series.uid)
+        reunited += [replace(f, instance=replace(f.instance, series=series)) for f in group]
+    return reunited
+
+
+def _timed(stack: Stack) -> Stack:
+    """Some anonymisers remove a cine's trigger times, which leaves only the order of its images."""
+
+    def key(frame: Frame) -> Hashable:
+        acquisition = 0 if frame.declared_phases > 1 else frame.acquisition
+        return frame.time, frame.weighting, acquisition
+
+    def timed(frames: list[Frame]) -> list[Frame]:
+        first = frames[0]
+        is_cine = first.declared_phases > 1 or (
+            first.instance.series.modality == "MR" and len(frames) >= LEAST_UNTIMED_PHASES
+        )
+        if not is_cine or len(frames) <= 2:
+            return frames
+        return [replace(f, time=(*f.time, f.number, f.index)) for f in frames]
+
+    slices = ([f for same in grouped(phases, key) for f in timed(same)] for phases in stack.slices)
+    return Stack([sorted(phases, key=lambda frame: frame.time) for phases in slices])
 
 
 def _without_copies(stack: Stack) -> Stack:

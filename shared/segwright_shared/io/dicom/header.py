@@ -1,6 +1,7 @@
 """One file's attributes, read without its pixels."""
 
 import io
+import math
 import zlib
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -68,6 +69,13 @@ class Attributes:
             if values := self.all(keyword):
                 return float(values[0])
         return default
+
+    def hint(self, keyword: str) -> float:
+        """A number that an image can do without: 0 where it is missing or malformed."""
+        try:
+            return abs(number) if math.isfinite(number := self.number(keyword)) else 0.0
+        except (ValueError, TypeError, OverflowError):
+            return 0.0
 
 
 def read_header(member: Member, head: bytes = b"") -> tuple[Dataset, PixelElement | None]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from segwright_shared.channels import Channel
+from segwright_shared.io.dicom.cine.sequences import is_cine
 from segwright_shared.io.dicom.stack import Stack
 from segwright_shared.vocabulary import heart
 from segwright_shared.vocabulary.contrasts import contrast_named, contrast_timed, has_agent
@@ -44,12 +45,15 @@ def preferences(channel: Channel) -> list[Preference]:
     wanted = channel.contrast
     is_volume: Preference = (lambda stack: len(stack.slices) >= 3, "has fewer than three slices")
     last: list[Preference] = [
-        (lambda stack: not _image_type(stack) & {"P", "PHASE", "VELOCITY"}, "is a phase map"),
-        (lambda stack: "DERIVED" not in _image_type(stack), "is derived from another series"),
+        (lambda stack: not stack.first.is_phase_map, "is a phase map"),
+        (lambda stack: not stack.first.is_derived, "is derived from another series"),
     ]
     if wanted == "cine":
-        is_cine: Preference = (lambda stack: stack.phases > 1, "is not a cine")
-        return [is_cine, is_volume, (is_short_axis, "is not a short-axis stack"), *last]
+        cines: list[Preference] = [
+            (is_cine, "is not a cine"),
+            (lambda stack: stack.phases > 1, "is not a cine"),
+        ]
+        return [*cines, is_volume, (is_short_axis, "is not a short-axis stack"), *last]
     if wanted:
         return [is_volume, (lambda stack: contrast_of(stack) == wanted, f"is not {wanted}"), *last]
     return [is_volume, *last]
@@ -72,7 +76,3 @@ def contrast_of(stack: Stack) -> str | None:
     return (
         "T1c" if found == "T1" and (series.has_contrast_agent if said is None else said) else found
     )
-
-
-def _image_type(stack: Stack) -> set[str]:
-    return set(stack.first.weighting.image_type.split("\\"))

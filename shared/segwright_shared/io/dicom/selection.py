@@ -7,13 +7,15 @@ from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError
 from segwright_shared.io.dicom.catalogue import Catalogue
 from segwright_shared.io.dicom.frames import Series
-from segwright_shared.io.dicom.grouping import find_stacks, join_stacks
+from segwright_shared.io.dicom.grouping import find_stacks
+from segwright_shared.io.dicom.joining import join_stacks
 from segwright_shared.io.dicom.rules import preferences, wrong_kind, wrong_modality
 from segwright_shared.io.dicom.stack import Stack
 from segwright_shared.io.study import ResultWarning, SeriesUse
 
 HOW_TO_CHOOSE = "Choose with --series NUMBER (or the series UID; over HTTP, ?series=NUMBER)."
 MAX_LISTED = 30
+NOT_CHOSEN, REPLACED = "was not chosen", "gave way to another scan of the same slice"
 
 
 class Selection:
@@ -24,11 +26,9 @@ class Selection:
         found = find_stacks(catalogue.frames)
         self.matched = {key for stack in found for key in _keys(stack)} & set(choices)
         chosen = [stack for stack in found if self.matched & _keys(stack)]
-        self.stacks = join_stacks(chosen or found)
+        self.stacks = join_stacks(chosen or found, is_chosen=bool(chosen))
         self.used: dict[Stack, str] = {}
-        self.reasons = {
-            stack: "was not chosen" for stack in found if chosen and stack not in chosen
-        }
+        self.reasons = {stack: NOT_CHOSEN for stack in found if chosen and stack not in chosen}
 
     def take(self, channel: Channel, *, is_named: bool, is_only: bool) -> Stack:
         """The one best stack. If that is faulty it is still chosen, so that reading it says why."""
@@ -66,8 +66,15 @@ class Selection:
             for series, images in Counter(f.instance.series for f in stack.frames).items():
                 number = stack.number if stack.part else series.number
                 uses.append(_use(series, number, images, channel, reason))
+            dropped = Counter(f.instance.series for each in stack.replaced for f in each.dropped)
+            uses += [_use(one, one.number, n, None, REPLACED) for one, n in dropped.items()]
         left_out = self.catalogue.left_out.items()
         return uses + [_use(series, series.number, n, None, why) for (series, why), n in left_out]
+
+    def unused(self) -> list[tuple[Stack, bool]]:
+        """The stacks that gave no channel, and for each whether the caller left it out."""
+        stacks = dict.fromkeys([*self.stacks, *self.reasons])
+        return [(x, self.reasons.get(x) == NOT_CHOSEN) for x in stacks if x not in self.used]
 
     def warnings(self) -> list[ResultWarning]:
         """What was left out that may have belonged to a volume."""
@@ -76,7 +83,7 @@ class Selection:
         messages = [
             f"Left out of series {use.number}: {use.images} x an object that {use.reason}."
             for use in uses
-            if use.uid in used and use.reason and use.reason != "was not chosen"
+            if use.uid in used and use.reason and use.reason not in (NOT_CHOSEN, REPLACED)
         ]
         if count := self.catalogue.unreadable:
             messages.append(f"Left out of {self.name}: {count} x a damaged DICOM file.")
@@ -138,7 +145,8 @@ def _refusal(message: str, stacks: Sequence[Stack]) -> InputError:
 
 
 def _keys(stack: Stack) -> set[str]:
-    return {stack.number, stack.series[0].number, stack.series[0].uid}
+    uids = {frame.instance.series_uid for frame in stack.frames}
+    return {stack.number, stack.series[0].number, *uids}
 
 
 def _use(

@@ -1,27 +1,37 @@
 """Parallel frames, ordered by position along their normal and then by time."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from segwright_shared.io.dicom.cine.beats import Scan, frame_at, is_whole, usual_phases
 from segwright_shared.io.dicom.frames import Frame, Series
+from segwright_shared.io.dicom.grid import ROUNDING_PIXELS, Grid
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 SAME_POSITION_PIXELS = 0.1
-ROUNDING_SLICES = 0.1
-ROUNDING_PIXELS = 0.5
+
+
+class Replacement(NamedTuple):
+    """Two scans of one slice of a cine."""
+
+    dropped: Scan
+    used: Scan
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """`slices[k][phase]` is a frame. `part` numbers the stacks of a series that has several."""
+    """`slices[k]` has the frames of one position, which in a cine need not be as many as `phases`.
+
+    `part` numbers the stacks of a series that has several.
+    """
 
     slices: list[list[Frame]]
     part: int = 0
+    replaced: tuple[Replacement, ...] = ()
 
     @classmethod
     def of(cls, frames: Iterable[Frame]) -> Self:
@@ -33,8 +43,9 @@ class Stack:
         groups = np.split(order, np.flatnonzero(apart) + 1)
         return cls([sorted((frames[i] for i in group), key=lambda f: f.time) for group in groups])
 
-    def at_phase(self, phase: int) -> "Stack":
-        return Stack([[phases[phase]] for phases in self.slices], self.part)
+    def frames_at(self, phase: int) -> list[Frame]:
+        """One of each slice."""
+        return [frame_at(scan, phase, self.phases) for scan in self.slices]
 
     @property
     def frames(self) -> list[Frame]:
@@ -51,9 +62,7 @@ class Stack:
 
     @cached_property
     def phases(self) -> int:
-        """How many moments most of its slices have."""
-        counts = Counter(len({frame.time for frame in phases}) for phases in self.slices)
-        return max(counts, key=lambda count: (counts[count], count))
+        return usual_phases(self.slices)
 
     @property
     def number(self) -> str:
@@ -63,76 +72,62 @@ class Stack:
 
     @property
     def summary(self) -> str:
-        sizes = (*self.first.plane.size, len(self.slices), self.phases)
+        sizes = (*self.grid.plane.size, len(self.slices), self.phases)
         size = " x ".join(map(str, sizes if self.phases > 1 else sizes[:3]))
         return ", ".join(filter(None, (self.series[0].modality, size)))
 
     @cached_property
+    def grid(self) -> Grid:
+        return Grid([scan[0] for scan in self.slices], is_cine=self.phases > 1)
+
+    @property
     def affine(self) -> np.ndarray:
-        """From (column, row, slice) to RAS. The step between slices comes from their positions."""
-        plane, positions = self.first.plane, self._positions
-        affine = np.eye(4)
-        affine[:3, :2] = np.reshape(plane.orientation, (2, 3)).T * plane.spacing_mm
-        affine[:3, 2] = plane.normal * self.first.thickness_mm
-        affine[:3, 3] = positions[0]
-        if len(positions) > 1:
-            span = positions[-1] - positions[0]
-            upright = plane.normal * (span @ plane.normal)
-            is_tilted = np.linalg.norm(span - upright) > ROUNDING_PIXELS * min(plane.spacing_mm)
-            affine[:3, 2] = (span if is_tilted else upright) / (len(positions) - 1)
-        return LPS_TO_RAS @ affine
+        """From the grid's (column, row, slice) to RAS."""
+        return LPS_TO_RAS @ self.grid.affine
 
     @cached_property
     def fault(self) -> str | None:
-        """Why these frames are no regular grid, as the rest of a sentence about the series."""
+        """Why these frames cannot be put on a grid, as the rest of a sentence about the series."""
         return self._repeats() or self._uneven_phases() or self._gap() or self._misalignment()
 
-    @cached_property
-    def _positions(self) -> np.ndarray:
-        return np.array([phases[0].position for phases in self.slices])
-
-    def _place(self, k: int) -> str:
-        return f"slice {k + 1} (at {', '.join(f'{x:.1f}' for x in self._positions[k])} mm)"
+    def place(self, k: int) -> str:
+        return f"slice {k + 1} (at {', '.join(f'{x:.1f}' for x in self.slices[k][0].position)} mm)"
 
     def _repeats(self) -> str | None:
         for k, phases in enumerate(self.slices):
             owners = {frame.instance.series.uid: frame.instance.series.number for frame in phases}
             if len(owners) > 1 or len(phases) > len({frame.time for frame in phases}):
                 which = f", in series {' and '.join(sorted(owners.values()))}" * (len(owners) > 1)
-                return f"has differing images for {self._place(k)}{which}. Send only one of them."
+                return f"has differing images for {self.place(k)}{which}. Send only one of them."
         return None
 
     def _uneven_phases(self) -> str | None:
+        usual = [scan for scan in self.slices if len(scan) == self.phases]
         for k, phases in enumerate(self.slices):
-            if len(phases) != self.phases:
+            if not is_whole(phases, usual):
                 return (
-                    f"has {len(phases)} images for {self._place(k)}, where other slices have "
+                    f"has {len(phases)} images for {self.place(k)}, where other slices have "
                     f"{self.phases}. Export the whole series, once, and send it again."
                 )
         return None
 
     def _gap(self) -> str | None:
-        steps_mm = np.diff(self._positions @ self.first.plane.normal)
-        if not steps_mm.size:
-            return None if self.first.thickness_mm else "has one slice, and no slice thickness."
-        usual_mm = np.quantile(steps_mm, 0.5, method="lower")
-        drift_mm = np.cumsum(steps_mm - steps_mm.mean())
-        k = int(np.abs(steps_mm - usual_mm).argmax())
-        rounding_mm = ROUNDING_SLICES * usual_mm + 0.05
-        if max(abs(steps_mm[k] - usual_mm) / 2, np.abs(drift_mm).max()) <= rounding_mm:
+        if not self.grid.step_mm:
+            return "has one slice, and no slice thickness."
+        if not self.grid.gap:
             return None
+        k, step_mm, usual_mm = self.grid.gap
         return (
-            f"has a {steps_mm[k]:.1f} mm gap after {self._place(k)}, where other slices are "
+            f"has a {step_mm:.1f} mm gap after {self.place(k)}, where other slices are "
             f"{usual_mm:.1f} mm apart. Export the whole series and send it again."
         )
 
     def _misalignment(self) -> str | None:
-        to_voxels = np.linalg.inv(LPS_TO_RAS @ self.affine)
-        for k, phases in enumerate(self.slices):
-            positions = np.array([(*frame.position, 1) for frame in phases])
-            if (shift := np.abs(positions @ to_voxels[:2].T).max()) > 2 * ROUNDING_PIXELS:
+        """A cine's slices are scanned in breath-holds of their own, and may lie anywhere."""
+        for k, (frame, *_) in enumerate(self.slices if self.phases == 1 else ()):
+            if (shift := self.grid.shift(frame)) > 2 * ROUNDING_PIXELS:
                 return (
-                    f"has {self._place(k)} shifted by {shift:.1f} pixels within its plane, so its "
+                    f"has {self.place(k)} shifted by {shift:.1f} pixels within its plane, so its "
                     "slices do not form one grid. Send slices that were planned as one stack."
                 )
         return None

@@ -82,8 +82,8 @@ class FrameIndex:
         self.targets = {
             (frame.instance.uid, frame.index): StackPhase(stack, phase)
             for stack in stacks
-            for phases in stack.slices
-            for phase, frame in enumerate(phases)
+            for phase in range(stack.phases)
+            for frame in stack.frames_at(phase)
         }
 
     def target_of(self, seg: Seg) -> StackPhase:

@@ -1,0 +1,1 @@
+"""A cine, assembled from breath-holds by where their slices lie in the patient."""

@@ -1,0 +1,1 @@
+"""Masks in any format, as named segments that are painted onto a grid."""
