@@ -29,7 +29,9 @@ def measure(segmentation: Segmentation, vitals: Vitals = FROM_HEADER) -> Result:
         message = "The mask is empty: the model found nothing. Check that the scan is of its kind."
         warnings.append(ResultWarning(code="empty_mask", message=message))
     analyses: dict[str, Any] = {}
-    measured = MeasuredMask(study.channels[0], mask, labels, is_wrong_input, vitals)
+    measured = MeasuredMask(
+        study.channels[0], mask, labels, is_wrong_input, vitals, study.omissions
+    )
     for name, kind in ANALYSES.items():
         analyses[name], faults = kind.of(measured)
         warnings += faults

@@ -15,9 +15,11 @@ from segwright_shared.models.limits import Limits
 AIR_HU = -900
 SAME_IMAGE_CORRELATION = 0.999
 MOST_LISTED = 4
-INFORMATIVE = {"registered", "missing_voxels", "unscored_label"}.union(
-    *(kind.informative for kind in ANALYSES.values())
-)
+INFORMATIVE = {
+    *("registered", "missing_voxels", "unscored_label"),
+    *("slices_replaced", "phases_matched", "uneven_slices"),
+    *(code for kind in ANALYSES.values() for code in kind.informative),
+}
 """The warnings that do not call for a review."""
 
 

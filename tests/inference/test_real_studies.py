@@ -12,6 +12,7 @@ from segwright_shared.errors import InputError
 from segwright_shared.io.inputs import read_volume
 from segwright_shared.io.nifti import write_nifti
 from tests.support import dicom
+from tests.support.cines import BreathHold, other_sequences, scanned
 
 pytestmark = pytest.mark.slow
 
@@ -51,6 +52,24 @@ def test_the_ejection_fraction_is_near_the_experts_however_the_study_is_stored(d
     split = cardiac(dicom.save(study, tmp_path / "split"))
     assert (split.cardiac, split.volumes_ml) == (result.cardiac, result.volumes_ml)
     assert sorted(use.number for use in split.series if use.reason) == ["40", "41", "42"]
+
+
+def test_breath_holds_that_differ_in_every_way_give_the_same_volumes(data, tmp_path):
+    holds = [
+        BreathHold((2, 3, 4), is_spoilt=True),
+        BreathHold((5, 6, 7, 8, 9)),
+        BreathHold((0, 1), size=(224, 256), attributes={"ImageType": ["ORIGINAL", "NORM"]}),
+        BreathHold((2,), turn_degrees=90, tilt_degrees=1, phases=25),
+        BreathHold((3, 4), size=(208, 208), pixel_scale=1.15, shift_mm=(9, -6)),
+        *other_sequences(),
+    ]
+    images = scanned(read_volume(data / "dicom/cine"), holds)
+    edited, plain = cardiac(dicom.save(images, tmp_path)), cardiac(data / "dicom/cine")
+    for name in ("lv_edv_ml", "lv_esv_ml", "lv_mass_g", "rv_edv_ml", "rv_esv_ml"):
+        assert getattr(edited.cardiac, name) == pytest.approx(
+            getattr(plain.cardiac, name), rel=0.03
+        )
+    assert edited.quality.review == plain.quality.review
 
 
 def test_half_of_the_stack_gives_no_ejection_fraction(data, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from segwright_inference.measuring import measure
 from segwright_inference.outputs.writing import write_outputs
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.grids import onto_grid
@@ -19,7 +20,7 @@ from segwright_shared.io.nifti import write_nifti
 from tests.support import dicom
 from tests.support.cines import BreathHold, anonymised, other_sequences, scanned
 from tests.support.dicom import SHORT_AXIS, series, voxels
-from tests.support.hearts import CINE, segmented
+from tests.support.hearts import CINE, heart, heart_images, segmented
 
 STACK = voxels(9, 7, 8, 10)
 NORMAL = np.cross(SHORT_AXIS[:3], SHORT_AXIS[3:])
@@ -274,6 +275,17 @@ def test_the_caller_may_join_unlike_cines_and_is_warned_of_those_left_beyond(rea
     images = part(range(6), 5, FlipAngle=60) + part([6, 7], 9, FlipAngle=12)
     assert np.array_equal(read(images, ["5", "9"]).channels[0].data, STACK)
     assert codes(read([], ["5"])) == ["cine_left_out"]
+
+
+@pytest.mark.parametrize(("beyond", "is_null"), [(-1, True), (9, False)])
+def test_a_cine_that_is_left_out_nulls_only_what_it_could_change(tmp_path, beyond, is_null):
+    """The phantom is open at its first slice, and ends before its last."""
+    labels, origin = heart(), np.array((-9, 4, 20))
+    more = {"number": 9, "origin": origin + NORMAL * 10 * beyond, "FlipAngle": 12}
+    images = heart_images(labels, FlipAngle=60) + heart_images(labels[:, :, :1], **more)
+    result = measure(segmented(dicom.save(images, tmp_path), labels))
+    assert result.quality.review and result.warnings[0].code == "cine_left_out"
+    assert [result.cardiac.lv_edv_ml is None, result.cardiac.rv_ef_percent is None] == [is_null] * 2
 
 
 def test_time_on_the_third_axis_is_refused(cine, tmp_path):

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from segwright_inference.measurements.vitals import Vitals
 from segwright_shared.geometry.volume import Volume
-from segwright_shared.io.study import ResultWarning
+from segwright_shared.io.study import Omission, ResultWarning
 from segwright_shared.labels import Label
 from segwright_shared.records import FrozenRecord
 from segwright_shared.vocabulary.codes import Code
@@ -116,6 +116,7 @@ class MeasuredMask(NamedTuple):
     labels: Sequence[Label]
     is_doubted: bool
     vitals: Vitals
+    omissions: Sequence[Omission]
 
 
 class Analysis(FrozenRecord):

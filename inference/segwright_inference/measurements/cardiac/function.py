@@ -84,7 +84,7 @@ class Cardiac(Analysis):
         """A single volume has no function to measure, but its shape is checked all the same."""
         if (heart := Heart.of(measured.image, measured.mask, measured.labels)) is None:
             return None, []
-        faults = shape_faults(heart)
+        faults = shape_faults(heart, measured.omissions)
         if measured.mask.is_cine and (sound := _sound(heart, faults)):
             faults += motion_faults(heart, with_right=RIGHT_VENTRICLE in sound)
         warnings = [fault.warning for fault in faults if fault.severity >= Severity.REVIEW]

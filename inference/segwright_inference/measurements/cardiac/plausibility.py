@@ -3,13 +3,15 @@
 The limits leave room around the expert masks of ACDC and M&Ms that we checked them on.
 """
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from segwright_inference.measurements.cardiac.faults import TITLES, Fault, Severity, severity_of
 from segwright_inference.measurements.cardiac.heart import Heart
 from segwright_shared.geometry.bounds import bounding_box
+from segwright_shared.io.study import Omission
 from segwright_shared.vocabulary.heart import LEFT_VENTRICLE, MYOCARDIUM, RIGHT_VENTRICLE
 
 VENTRICLE_RANGE_ML = (5, 900)  # A newborn's holds about 8 ml.
@@ -29,11 +31,12 @@ GAP_SHARES = (0.02, 0.05, 0.08)
 """By severity: the volume that a gap lacks, over the ventricle's largest."""
 
 
-def shape_faults(heart: Heart) -> list[Fault]:
+def shape_faults(heart: Heart, omissions: Sequence[Omission] = ()) -> list[Fault]:
     """Once the left ventricle's numbers are void, nothing else is worth a word."""
     if fault := _no_heart(heart):
         return [fault]
     faults = [
+        *_left_out(heart, omissions),
         *_sparse(heart),
         *_cut(heart),
         *_stops_short(heart),
@@ -64,6 +67,17 @@ def _no_heart(heart: Heart) -> Fault | None:
 def _not_found(sign: str) -> Fault:
     message = f"No plausible heart was found: {sign}. Is this a short-axis MRI of the heart?"
     return Fault("no_heart", message)
+
+
+def _left_out(heart: Heart, omissions: Sequence[Omission]) -> Iterator[Fault]:
+    for omission, (structure, ml) in itertools.product(omissions, heart.slices_ml.items()):
+        numbers = {heart.slice_number(int(k)) for k in np.flatnonzero(ml.any(axis=0))}
+        if met := numbers.intersection(index + 1 for index in omission.slices):
+            message = (
+                f"The {TITLES[structure]} reaches slice {min(met)}, where series "
+                f"{omission.series} was left out, so its volume is not known."
+            )
+            yield Fault("slices_left_out", message, structure)
 
 
 def _sparse(heart: Heart) -> Iterator[Fault]:

@@ -68,8 +68,10 @@ def _is_beat(length_s: float) -> bool:
 def _step_s(image: Volume) -> float:
     """0 where it is not known. Each slice of a DICOM cine has its own beats, so take the median."""
     if stack := getattr(image, "stack", None):
-        spans_ms = [frames[-1].time[0] - frames[0].time[0] for frames in stack.slices]
-        return float(np.median(spans_ms)) / 1000 / (len(image.phases) - 1)
+        phases = len(image.phases)
+        usual = (scan for scan in stack.slices if len(scan) == phases)
+        spans_ms = [scan[-1].trigger_ms - scan[0].trigger_ms for scan in usual]
+        return float(np.median(spans_ms)) / 1000 / (phases - 1)
     if image.header is None:
         return 0
     unit_s = NIFTI_TIME_UNITS_S.get(int(image.header["xyzt_units"]) & 56, 0)

@@ -169,7 +169,8 @@ class Grid:
     @cached_property
     def _direction(self) -> np.ndarray:
         """The move from one slice to the next, for each millimetre along the normal."""
-        normal, span = self.plane.normal, np.subtract(*(self.frames[k].position for k in (-1, 0)))
+        normal = self.plane.normal
+        span = np.subtract(self.frames[-1].position, self.frames[0].position)
         aside_mm = np.linalg.norm(span - normal * (span @ normal))
         is_alike = all(frame.plane.matches(self.plane) for frame in self.frames)
         is_tilted = is_alike and aside_mm > ROUNDING_PIXELS * min(self.plane.spacing_mm)

@@ -39,7 +39,7 @@ def read_channels(
         omitted += omissions(stacks[0], selection.unused())
     warnings += [omission.warning for omission in omitted]
     return Study(
-        volumes,
+        list(volumes),
         warnings + [notice for each in selections.values() for notice in each.warnings()],
         [use for each in selections.values() for use in each.account()],
         omissions=omitted,

@@ -109,7 +109,9 @@ def _repeats(slices: list[Slice], places: int, pitch_mm: float) -> list[Stack]:
     def are_twins(a: list[Slice], b: list[Slice]) -> bool:
         spans = [(min(x.depth_mm for x in own), max(x.depth_mm for x in own)) for own in (a, b)]
         is_alike = a is not b and a[0].scan[0].is_derived == b[0].scan[0].is_derived
-        return is_alike and np.allclose(*spans, rtol=0, atol=SAME_PLACE_SLICES * pitch_mm)
+        return is_alike and np.allclose(
+            spans[0], spans[1], rtol=0, atol=SAME_PLACE_SLICES * pitch_mm
+        )
 
     return [own[0].piece for own in whole if any(are_twins(own, other) for other in whole)]
 
