@@ -212,3 +212,13 @@ def test_the_image_that_completes_a_study_ends_its_longer_wait(client, settle, w
         os.utime(*workspace.pacs_inbox.glob("*/pending.json"), (time.time() - 100,) * 2)
         jobs = settle(quiet_s=50)
     assert [job.result.series[0].images for job in jobs] == [5]
+
+
+def test_slices_in_a_series_each_also_get_pictures_which_any_viewer_shows(client, settle, archive):
+    stow(client, images := dicom.one_series_per_slice(scan()))
+    settle()
+    pictures = archive.datasets("OT")[1:]
+    assert archive.modalities[:2] == ["SEG", "SR"]
+    assert [each.SourceImageSequence[0].ReferencedSOPInstanceUID for each in pictures] == [
+        image.SOPInstanceUID for image in images
+    ]

@@ -36,8 +36,14 @@ def predecessors(report):
 @pytest.mark.parametrize("is_expired", [False, True])
 @pytest.mark.parametrize(
     "correction",
-    [RIGHT, {"AccessionNumber": "A2"}, {"PixelSpacing": [2, 2]}, {"RescaleSlope": 2}],
-    ids=["patient", "accession", "geometry", "voxels"],
+    [
+        RIGHT,
+        {"AccessionNumber": "A2"},
+        {"PixelSpacing": [2, 2]},
+        {"RescaleSlope": 2},
+        {"PatientWeight": 80},
+    ],
+    ids=["patient", "accession", "geometry", "voxels", "weight"],
 )
 def test_a_correction_with_the_uids_kept_gives_new_results(
     client, settle, archive, workspace, correction, is_expired

@@ -56,7 +56,9 @@ class SegmentationRequest(FrozenRecord):
 
     def write(self, segmentation: Segmentation, out: Path) -> Result:
         out.mkdir()
-        formats = self.formats or usual_formats(segmentation.study.is_dicom)
+        study, (first, *_) = segmentation.study, segmentation.card.method.preprocessing.channels
+        series = {use.uid for use in study.series if use.channel == first.name}
+        formats = self.formats or usual_formats(study.is_dicom, spans_series=len(series) > 1)
         return write_outputs(segmentation, out, formats, self.vitals)
 
 

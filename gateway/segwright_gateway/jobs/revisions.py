@@ -14,6 +14,7 @@ import numpy as np
 from pydicom import Dataset, dcmread
 
 from segwright_gateway.jobs.index import JobRecord
+from segwright_inference.measurements.vitals import header_number
 from segwright_inference.outputs.dicom.context import DETAILS, KEYS, DicomContext, item
 from segwright_inference.result import Result
 from segwright_inference.segmentation import Segmentation
@@ -23,6 +24,7 @@ from segwright_shared.workspace.paths import Workspace
 
 SERIES_NUMBER_STEP = 1000
 IDENTITY = (*KEYS, *DETAILS, "IssuerOfPatientID", "PatientSex")
+BODY_SIZE = ("PatientSize", "PatientWeight")  # Some measurements are indexed to it.
 
 
 def digest(*parts: object) -> str:
@@ -134,6 +136,7 @@ def _source(segmentation: Segmentation, result: Result) -> Source:
     context, image = DicomContext.of(on_input_grid, result), on_input_grid.study.channels[0]
     first = context.stack.first.instance.series
     identity = [context.common.get(keyword) for keyword in IDENTITY]
+    identity += [header_number(image, keyword) for keyword in BODY_SIZE]
     uids = [frame.instance.uid for frame in context.stack.frames]
     content = hashlib.sha256(repr((identity, uids)).encode())
     for volume in (image, *study.channels[1:]):

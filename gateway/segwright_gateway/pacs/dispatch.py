@@ -63,9 +63,8 @@ def _dispatch(jobs: JobStore, study: Path, arrival: Arrival, settings: PacsSetti
                 image.unlink()
             catalogue = _catalogue(study)
         rule = _rule_for(catalogue, sender, settings)
-        request = SegmentationRequest(
-            model=rule.model, formats=(*rule.formats, *usual_formats(is_dicom=False))
-        )
+        formats = () if rule.formats is None else (*rule.formats, *usual_formats(is_dicom=False))
+        request = SegmentationRequest(model=rule.model, formats=formats)
         id, token = _reclaimed_id(jobs, study), sole_token(study)
         model = jobs.create(study / PACS_IMAGES, request, sender, id, token, study.name).model
     except UnavailableError:

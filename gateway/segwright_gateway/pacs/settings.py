@@ -83,14 +83,17 @@ class Archive(FrozenRecord):
 
 
 class Rule(FrozenRecord):
-    """A study matches if one of its series meets every condition that is given."""
+    """A study matches if one of its series meets every condition that is given.
+
+    Without `formats`, a job's usual ones are written.
+    """
 
     model: str = Field(pattern=rf"^{NAME_PATTERN}(:[0-9]+)?$")
     sender: OneOrMore[str] = ()
     modality: OneOrMore[str] = ()
     body_part: OneOrMore[str] = ()
     description: OneOrMore[str] = ()
-    formats: OneOrMore[DicomFormat] = ("seg", "sr")
+    formats: OneOrMore[DicomFormat] | None = None
     send_to: OneOrMore[str] = ()
 
 

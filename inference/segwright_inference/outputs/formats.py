@@ -21,6 +21,7 @@ class OutputFormat(NamedTuple):
     writer: str | None
     is_dicom: bool = False
     usual: bool = False
+    usual_across_series: bool = False
     requires: tuple[str, ...] = ()
     needs_probabilities: bool = False
 
@@ -34,7 +35,10 @@ FORMATS = {
     "sr": OutputFormat(
         "DICOM report", "dicom.report:write_report", is_dicom=True, usual=True, requires=("seg",)
     ),
-    "capture": OutputFormat("DICOM pictures", "dicom.capture:write_captures", is_dicom=True),
+    # OHIF overlays a SEG on only the first series that it cites.
+    "capture": OutputFormat(
+        "DICOM pictures", "dicom.capture:write_captures", is_dicom=True, usual_across_series=True
+    ),
     "png": OutputFormat("Preview", "pictures.preview:write_preview", usual=True),
     "probabilities": OutputFormat(
         "Probability maps", "nifti:write_probabilities", needs_probabilities=True
@@ -43,8 +47,14 @@ FORMATS = {
 }
 
 
-def usual_formats(is_dicom: bool) -> list[str]:
-    return [name for name, row in FORMATS.items() if row.usual and (is_dicom or not row.is_dicom)]
+def usual_formats(is_dicom: bool, spans_series: bool = False) -> list[str]:
+    """`spans_series` says that the slices are in several DICOM series."""
+    return [
+        name
+        for name, row in FORMATS.items()
+        if row.usual or (spans_series and row.usual_across_series)
+        if is_dicom or not row.is_dicom
+    ]
 
 
 def check_formats(formats: Collection[str], is_dicom: bool = True) -> None:
