@@ -11,8 +11,12 @@ RUN pip install --no-cache-dir --no-deps -r /lock.txt
 
 FROM venv AS trainer-packages
 ARG RUNTIME=gpu
+# Only torch's build for a CPU comes from this index. Leave it empty if pip's own has that build.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 COPY deploy/locks/trainer-${RUNTIME}.txt /lock.txt
-RUN pip install --no-cache-dir --no-deps -r /lock.txt
+RUN sed -n '/+cpu$/p' /lock.txt > /cpu.txt \
+    && pip install --no-cache-dir --no-deps ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} -r /cpu.txt \
+    && pip install --no-cache-dir --no-deps -r /lock.txt
 
 FROM venv AS wheel
 COPY deploy/locks/build.txt /lock.txt

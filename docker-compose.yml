@@ -97,6 +97,8 @@ services:
       - --grpc-port=8001
       - --http-address=127.0.0.1
       - --http-port=8002
+    environment:
+      ORT_DISABLE_TELEMETRY: "1"
     volumes:
       - models:/workspace/models:ro
       - tensors:/dev/shm:nocopy

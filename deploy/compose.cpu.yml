@@ -5,5 +5,7 @@ services:
     deploy: !reset null
   trainer:
     build:
-      args: {RUNTIME: cpu}
+      args:
+        RUNTIME: cpu
+        TORCH_INDEX:
     deploy: !reset null
