@@ -6,7 +6,7 @@ TRITON := .tools/bin/tritonserver
 # Packages are installed without bytecode, so each must be able to cache its own.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow test-full lint lock wheel-check bench
+.PHONY: install demo test test-slow test-full lint lock wheel-check image-check gpu-check bench
 
 install: $(INSTALLED)
 
@@ -41,6 +41,18 @@ lock: install
 
 wheel-check: install
 	PYTHON=$(PYTHON) tools/check-wheel
+
+image-check:
+	$(PYTHON) -m tools.replay_images $(ARGS)
+
+# The two builds of ONNX Runtime overwrite each other, so the GPU's has an environment of its own.
+.venv-gpu/.installed: pyproject.toml deploy/locks/trainer-gpu.txt
+	test -x .venv-gpu/bin/pip || $(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/pip install --quiet --constraint deploy/locks/trainer-gpu.txt --editable ".[gpu,train]"
+	touch $@
+
+gpu-check: .venv-gpu/.installed
+	.venv-gpu/bin/python -m tools.gpu_check $(ARGS)
 
 bench: install $(TRITON)
 	benchmarks/install-peers

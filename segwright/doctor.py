@@ -1,18 +1,18 @@
 """`segwright doctor`: what works on this machine, and what to fix."""
 
+import json
 import subprocess
 import sys
 from functools import partial
 
 import numpy as np
 
-from segwright.processes.supervisor import gpus
 from segwright_gateway import pacs
-from segwright_gateway.health import Check, dependencies, run_checks
+from segwright_gateway.health import Check, dependencies, run_checks, segmenting_device
 from segwright_inference.runtimes.loading import load_runner
-from segwright_inference.runtimes.onnx_runtime import CUDA, onnx_session
 from segwright_shared.errors import SegwrightError, UnavailableError
 from segwright_shared.extras import can_train
+from segwright_shared.gpus import NEEDS, Device, gpus
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.queue.redis_server import check_workspace
 from segwright_shared.settings import Settings
@@ -24,13 +24,18 @@ SERVICES = {
     "training-worker": "segwright worker --queue training",
     "jobs-worker": "segwright worker --queue jobs",
 }
+TORCH_PROBE = """
+import json
+from segwright_trainer.training.device import torch_device
+print(json.dumps(torch_device()))
+"""
 
 
 def diagnose() -> list[Check]:
     workspace = Workspace.from_settings()
     models = ModelRegistry(workspace)
     checks = dependencies(workspace)
-    checks |= {"training": _training, "gpu": partial(_gpu, models)}
+    checks |= {"training": _training, "gpu": _gpu}
     checks["pacs"] = partial(pacs.check, workspace)
     checks["release"] = partial(_release, workspace)
     if url := Settings().broker_address:
@@ -43,34 +48,32 @@ def diagnose() -> list[Check]:
 def _training() -> str:
     if not can_train():
         return "This install serves only. Its [train] extra adds training."
-    probe = [sys.executable, "-c", "import torch; print(torch.cuda.device_count())"]
-    answer = subprocess.run(probe, capture_output=True, text=True)
+    answer = subprocess.run([sys.executable, "-c", TORCH_PROBE], capture_output=True, text=True)
     if answer.returncode:
-        raise SegwrightError(f"torch does not import. Reinstall it. {answer.stderr[-200:]}")
-    devices = int(answer.stdout)
-    if gpus() and not devices:
-        raise SegwrightError(
-            "torch cannot use the GPU. Install a CUDA build that suits the driver."
-        )
-    return f"torch trains on {f'{devices} GPU(s)' if devices else 'the CPU'}."
+        raise SegwrightError(f"torch does not start. {answer.stderr[-200:]}")
+    device = Device(*json.loads(answer.stdout))
+    if device.fault:
+        raise SegwrightError(device.fault)
+    return f"torch trains on the {device.kind}."
 
 
-def _gpu(models: ModelRegistry) -> str:
-    if not gpus():
-        return "None found. With an NVIDIA GPU, check that nvidia-smi runs."
-    cards, _ = models.current_cards()
-    if cards and not Settings().triton_url:
-        session = onnx_session(models.get(cards[0].reference).onnx)
-        if CUDA not in session.get_providers():
-            raise SegwrightError(
-                "ONNX Runtime cannot use the GPU. Uninstall onnxruntime, then install Segwright's "
-                "[gpu] extra, with CUDA and cuDNN."
-            )
-    return f"{len(gpus())} found."
+def _gpu() -> str:
+    device = segmenting_device()
+    if device.fault:
+        raise SegwrightError(device.fault)
+    if Settings().triton_url and not device.is_gpu:
+        return f"Triton uses none. For one it needs {NEEDS}."
+    if found := gpus():
+        return f"{len(found)} found here."
+    return "None found here. With an NVIDIA GPU, check that nvidia-smi runs."
 
 
 def _service(workspace: Workspace, name: str) -> str:
-    hosts = [service.host for service in running_services(workspace) if service.role == name]
+    hosts = [
+        f"{service.host} ({service.device})" if service.device else service.host
+        for service in running_services(workspace)
+        if service.role == name
+    ]
     if not hosts:
         raise UnavailableError(f"None is running. Start `{SERVICES[name]}`.")
     return f"Running on {', '.join(hosts)}."

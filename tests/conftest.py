@@ -7,6 +7,7 @@ from hypothesis import settings
 from segwright_shared.workspace.paths import Workspace
 from tests.support.programs import missing
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -9,7 +9,9 @@ from functools import cache, partial
 
 from segwright_gateway.disk import RESERVE_BYTES
 from segwright_inference.runtimes.loading import check_loads, check_runtime
+from segwright_inference.runtimes.onnx_runtime import onnx_device
 from segwright_shared.errors import SegwrightError, UnavailableError
+from segwright_shared.gpus import Device
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.queue.broker import JOBS, broker
 from segwright_shared.records import FrozenRecord
@@ -115,7 +117,20 @@ def _runtime(workspace: Workspace) -> str:
     runtime = check_runtime()
     if Settings().triton_url:
         _probe(workspace).check()
-    return runtime
+    return f"{runtime} Networks run on the {segmenting_device().kind}."
+
+
+def segmenting_device() -> Device:
+    """Once the runtime has been checked."""
+    if url := Settings().triton_url:
+        from segwright_inference.runtimes.triton import triton_device
+
+        return triton_device(url)
+    return onnx_device()
+
+
+def training_devices(workspace: Workspace) -> list[str]:
+    return [each.device for each in running_services(workspace) if each.device]
 
 
 _probe = cache(ModelProbe)

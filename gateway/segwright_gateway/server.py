@@ -1,10 +1,12 @@
 """The gateway under gunicorn: one process, whose threads share the models and the limits."""
 
 import logging
+import os
 import socket
 import struct
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from flask import Flask
@@ -12,6 +14,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 from gunicorn.workers.gthread import ThreadWorker
 
+from segwright_shared.queue.work import process_unfit
 from segwright_shared.settings import Settings
 from segwright_shared.workspace.paths import Workspace
 from segwright_shared.workspace.services import leading
@@ -60,6 +63,12 @@ def _linger(connection: socket.socket) -> None:
         connection.shutdown(socket.SHUT_RD)
 
 
+def _end_when_unfit() -> None:
+    """gunicorn then starts another worker."""
+    process_unfit.wait()
+    os._exit(1)
+
+
 class Server(BaseApplication):
     """Serves on `listener`, the descriptor of a socket that is already bound."""
 
@@ -94,7 +103,12 @@ class Server(BaseApplication):
         def keep() -> None:
             with leading(self.workspace, "gateway"):
                 pacs.run(self.workspace)
+                if url := Settings().triton_url:
+                    from segwright_gateway import triton_upkeep
+
+                    keep_running(partial(triton_upkeep.run, self.workspace, url))
                 keep_running(monitor.run).join()
 
         keep_running(keep)
+        keep_running(_end_when_unfit)
         return app

@@ -9,8 +9,9 @@ from segwright_searcher.request import SearchRequest
 from segwright_searcher.spec import SearchSpec, spec_for
 from segwright_shared.atomic import staged
 from segwright_shared.errors import NotFoundError
-from segwright_shared.queue.work import Work
+from segwright_shared.queue.work import COMMITS, Work
 from segwright_shared.training.tasks import PublicationResult
+from segwright_shared.workspace.locks import lock
 from segwright_shared.workspace.paths import (
     FINAL_TRIAL,
     SEARCH_PROGRESS,
@@ -75,11 +76,14 @@ class SearchStore:
         )
 
     def cancel(self, id: str) -> Search:
+        """A search that is already publishing its model is left to end."""
         work = self.work(id)
-        work.cancel()
-        for folder in work.folder.glob(f"{TRIALS}/[!.]*"):
-            if not Work(folder).has_ended:
-                Work(folder).cancel()
+        with lock(self.workspace, COMMITS):
+            trials = [Work(folder) for folder in work.folder.glob(f"{TRIALS}/[!.]*")]
+            if not any(trial.is_committed for trial in trials):
+                for each in (work, *trials):
+                    if not each.has_ended:
+                        each.cancel()
         return self.get(id)
 
     def spec(self, id: str) -> SearchSpec:

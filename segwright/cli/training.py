@@ -73,6 +73,7 @@ def search_or_train(
     if card.scores.parent:
         print(f"Its parent {card.facts['Its parent']}")
     show_scores(card)
+    print(card.facts["Hardware"])
     print(*done.notes, sep="\n", end="\n" if done.notes else "")
     if done.iterations:
         print(f"Report: {_write_report(done, _searches().work(done.id).folder / SEARCH_REPORT)}")

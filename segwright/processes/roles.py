@@ -32,7 +32,9 @@ def trainer(workspace: Workspace, device: str, mode: str) -> None:
     while mode == "on-demand" and not broker(workspace).waiting(TRAINING):
         time.sleep(0.5)
     with nullcontext() if mode == "own" else lock(workspace, f"device-{device}"):
-        run_worker(workspace, TRAINING, "segwright_trainer.tasks")
+        from segwright_trainer.training.device import torch_device
+
+        run_worker(workspace, TRAINING, "segwright_trainer.tasks", torch_device().kind)
 
 
 def gateway(workspace: Workspace, listener: str) -> None:
@@ -55,12 +57,12 @@ def searcher(workspace: Workspace) -> None:
         run(workspace)
 
 
-def run_worker(workspace: Workspace, queue: str, tasks: str) -> None:
+def run_worker(workspace: Workspace, queue: str, tasks: str, device: str = "") -> None:
     """The solo pool runs tasks in this process: datasets stay loaded, and CUDA is never forked."""
     from celery.signals import setup_logging
 
     from segwright_shared.queue.broker import broker
-    from segwright_shared.queue.work import cancellation_ignored
+    from segwright_shared.queue.work import process_unfit
 
     importlib.import_module(tasks)
     setup_logging.connect(lambda **_: None, weak=False)  # Celery then leaves our logging alone.
@@ -74,9 +76,9 @@ def run_worker(workspace: Workspace, queue: str, tasks: str) -> None:
         without_mingle=True,
         without_heartbeat=True,
     )
-    _die_after(cancellation_ignored.wait)
+    _die_after(process_unfit.wait)
     wait_for_workspace(workspace)
-    with registered(workspace, f"{queue}-worker"):
+    with registered(workspace, f"{queue}-worker", device):
         worker.start()
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from segwright_shared.extras import require_trainer
+from segwright_shared.gpus import gpus
 from segwright_shared.settings import Settings
 
 MAX_RESTART_PAUSE_S = 10.0
@@ -48,19 +49,6 @@ def trainers(mode: Literal["own", "shared", "on-demand"]) -> list[Child]:
         Child(["trainer", gpu or "cpu", mode], {"CUDA_VISIBLE_DEVICES": gpu} if gpu else on_cpu)
         for gpu in gpus() or [""]
     ]
-
-
-def gpus() -> list[str]:
-    """The devices to train on, as CUDA names them, found without starting CUDA."""
-    try:
-        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-        present = subprocess.check_output(query, text=True, timeout=30).split()
-    except (OSError, subprocess.SubprocessError):
-        return []
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if chosen is None:
-        return present
-    return [gpu for gpu in chosen.replace(" ", "").split(",") if gpu not in ("", "-1")]
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import errno
 
+from segwright_shared.gpus import is_cuda_failure
+
 
 class SegwrightError(Exception):
     """Something failed, and the message says what. The command exits with 1."""
@@ -39,4 +41,6 @@ def error_message(error: BaseException) -> str:
         return "The disk is full. Free some space, and try again."
     if isinstance(error, MemoryError):
         return "There is not enough memory."
+    if is_cuda_failure(error):
+        return "CUDA failed on the GPU. Check it with `segwright doctor` and nvidia-smi."
     return f"An unexpected {type(error).__name__} occurred. The service's log says where."

@@ -10,8 +10,8 @@ from segwright_gateway.pacs.inbox import Inbox
 from segwright_gateway.pacs.outbox import Outbox
 from tests.support.http import TOKEN, serve
 from tests.support.models import publish_threshold_model
-from tests.support.orthanc import DICOM_PORT, PASSWORD, URL, isolated, orthanc
-from tests.support.programs import eventually
+from tests.support.orthanc import DICOM_PORT, PASSWORD, URL, orthanc
+from tests.support.programs import eventually, isolated
 
 pytestmark = pytest.mark.slow
 

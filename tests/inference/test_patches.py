@@ -88,9 +88,9 @@ def test_an_image_that_fits_is_padded_only_to_the_multiple():
     assert patch_shapes((10, 50, 64), patching, (1, 16, 16)) == [(10, 64, 64)]
 
 
-def test_slices_with_no_overlap_are_each_run_once():
+def test_slices_with_no_overlap_are_each_run_once_and_every_call_has_one_shape():
     patching = Patching(window=(4, 8, 8), overlap=(0, 2, 2))
-    assert [shape[0] for shape in patch_shapes((10, 8, 8), patching)] == [4, 4, 2]
+    assert [shape[0] for shape in patch_shapes((10, 8, 8), patching)] == [4, 4, 4]
 
 
 def test_a_single_patch_is_not_copied():

@@ -6,8 +6,7 @@ import requests
 from segwright_shared.workspace.paths import Workspace
 from tests.support.http import dicom_slices
 from tests.support.models import publish_threshold_model
-from tests.support.orthanc import isolated
-from tests.support.programs import eventually, program
+from tests.support.programs import eventually, isolated, program
 from tests.support.stack import Stack
 
 

@@ -1,10 +1,14 @@
 """Real workers, on the workspace's own queue and on Redis."""
 
+import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import redis
+from kombu.exceptions import OperationalError
 
 from segwright_shared.queue.broker import LISTING_LIFE_S, TRAINING, broker
 from segwright_shared.queue.work import MAX_ATTEMPTS
@@ -145,6 +149,29 @@ def test_cancelled_work_that_never_polls_loses_its_process(workspace):
         tend_until([work], lambda: runs(work))
         work.cancel()
         assert eventually(process.poll) == -9
+
+
+def test_a_cuda_error_ends_its_worker_and_the_next_does_the_work(workspace):
+    plain, sticky = (chore(workspace, error=text) for text in ("A bug", "CUDA error: misaligned"))
+    with worker() as process:
+        finish(plain)
+        tend_until([sticky], process.poll)
+    with worker() as second:
+        finish(sticky)
+    assert (runs(plain), runs(sticky)) == ([process.pid] * 2, [process.pid, second.pid])
+
+
+def test_a_frozen_redis_holds_up_no_caller(workspace, server):
+    first, second = chore(workspace), chore(workspace)
+    first.ensure_queued(TASK)
+    server.process.send_signal(signal.SIGSTOP)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            send = partial(broker(workspace).app.send_task, TASK, ["x"], queue="x", retry=False)
+            assert isinstance(pool.submit(send).exception(timeout=60), OperationalError)
+            pool.submit(second.ensure_queued, TASK).result(timeout=60)
+        finally:
+            server.process.send_signal(signal.SIGCONT)
 
 
 def test_a_pickled_task_is_never_loaded(workspace, server, tmp_path):

@@ -1,5 +1,7 @@
 """The compose file's services, on loopback: Redis, Triton, a searcher, workers and the gateway."""
 
+import fcntl
+
 import numpy as np
 import pytest
 import redis
@@ -8,6 +10,8 @@ import yaml
 import segwright
 from segwright.demo.phantoms import phantom
 from segwright_shared.metrics.masks import dice
+from segwright_shared.queue.work import Work
+from segwright_shared.workspace.locks import can_lock
 from segwright_shared.workspace.paths import Workspace
 from tests.support.dicom import zipped
 from tests.support.http import RELATED, dicom_slices, nifti_bytes, related, voxels
@@ -22,6 +26,12 @@ def stack(tmp_path_factory):
     with Stack(tmp_path_factory.mktemp("stack")) as stack:
         start_everything(stack)
         yield stack
+
+
+def is_unlocked(work):
+    """Whether its worker has let go of it."""
+    with (work.folder / "attempts" / str(work.attempts)).open() as claim:
+        return can_lock(claim, fcntl.LOCK_SH)
 
 
 def test_only_the_gateway_is_published_and_nothing_runs_as_root():
@@ -65,6 +75,76 @@ def test_a_posted_search_ends_with_dicom_segmented_through_triton(stack, tmp_pat
     assert np.array_equal(voxels(served.content), local)
     assert np.array_equal(job, local)
     assert dice(local > 0, phantom(99)[1].data > 0) > 0.3
+
+
+def train(stack, name, budget):
+    """Gives the search's route, and its final training."""
+    body = SEARCH | {"name": name, "budget": budget, "search": False}
+    id = stack.request("POST", "/v1/searches", json=body).json()["id"]
+    return f"/v1/searches/{id}", Work(stack.home / "searches" / id / "trials" / "final")
+
+
+@pytest.mark.slow
+def test_a_cancelled_training_frees_its_worker_and_publishes_nothing(stack):
+    route, final = train(stack, "unwanted", "10m")
+    eventually(lambda: final.state == "running")
+    assert stack.request("DELETE", route).json()["status"] == "cancelled"
+    eventually(lambda: is_unlocked(final))
+    assert final.state == "cancelled" and not list(stack.home.glob("models/unwanted*"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "sign"), [("early", "searches/*/*/final/trained.json"), ("late", "models/late.v1")]
+)
+def test_a_cancel_that_races_with_publishing_wins_wholly_or_not_at_all(stack, name, sign):
+    route, final = train(stack, name, "5s")
+    before = set(stack.home.glob(sign))
+    trainers = stack.family("trainer") + stack.family("trainer-2")
+    eventually(lambda: set(stack.home.glob(sign)) - before, pause_s=0.002)
+    for process in trainers:
+        process.suspend()
+    stack.request("DELETE", route)
+    for process in trainers:
+        process.resume()
+    eventually(
+        lambda: is_unlocked(final) and stack.request("GET", route).json()["status"] != "running"
+    )
+    found = (
+        stack.request("GET", route).json()["status"],
+        stack.request("GET", f"/v1/models/{name}").ok,
+    )
+    assert found == (
+        ("done", True) if list(stack.home.glob(f"models/{name}.*")) else ("cancelled", False)
+    )
+
+
+@pytest.mark.slow
+def test_a_promotion_is_served_at_once_and_triton_drops_the_version_before(stack, tmp_path):
+    def served():
+        answer = stack.request("POST", "/v1/models/moving/segment", data=nifti_bytes())
+        return answer.headers["Segwright-Model"], np.count_nonzero(voxels(answer.content))
+
+    for threshold in (1, 0.1):
+        publish_threshold_model(Workspace(stack.home), "moving", thresholds=[threshold])
+    second = served()
+    stack.request("POST", "/v1/models/moving/promote", json={"version": 1})
+    first = served()
+    assert (first[0], second[0]) == ("moving:1", "moving:2") and first[1] < second[1]
+    eventually(lambda: "successfully unloaded 'moving.v2'" in stack.log("triton"), pause_s=0.5)
+    assert "unloaded 'moving.v1'" not in stack.log("triton")
+    assert stack.request("GET", "/readyz").json()["runs_on"] == {
+        "segmenting": "CPU",
+        "training": ["CPU", "CPU"],
+    }
+
+    (scan := tmp_path / "scan.nii.gz").write_bytes(nifti_bytes())
+    client = segwright.Client(stack.url, stack.token)
+    job = client.wait(client.submit(scan, "moving:2"))
+    assert client.cancel(job["id"]) == job
+    client.delete(job["id"])
+    with pytest.raises(segwright.InputError, match="no such job"):
+        client.job(job["id"])
 
 
 @pytest.mark.slow

@@ -27,7 +27,10 @@ class Done(StoredRecord):
 
 
 def chore(workspace, **request):
-    """`until` names a file in the folder to wait for; with `die`, the worker is killed."""
+    """`until` names a file in the folder to wait for; with `die`, the worker is killed.
+
+    `error` is raised in the first run.
+    """
     folder = workspace.root / "chores" / uuid.uuid4().hex
     folder.mkdir(parents=True)
     (folder / "chore.json").write_text(json.dumps(request))
@@ -61,6 +64,8 @@ def _run(work):
         print(os.getpid(), file=file)
     if request.get("die"):
         os.kill(os.getpid(), signal.SIGKILL)
+    if "error" in request and len(runs(work)) == 1:
+        raise RuntimeError(request["error"])
     while "until" in request and not (work.folder / request["until"]).exists():
         time.sleep(0.02)
     return Done(pid=os.getpid())

@@ -52,7 +52,7 @@ class KillRun:
             assert np.array_equal(voxels(mask), masks[number])
         studies = self._until(lambda: self._ended_studies(kills), pause_s=0.5)
         assert [study["status"] for study in studies] == ["done"] * kills
-        return self._figures(sum(map(self._check_search, self.searches)))
+        return self._figures(sum(check_search(self.stack, id) for id in self.searches))
 
     def _round(self, name):
         if not self.searches or self._search()["status"] not in ("queued", "running"):
@@ -103,20 +103,8 @@ class KillRun:
     def _search_moves(self):
         """A live searcher has the search, and a live worker has one of its trials."""
         search = Work(self.workspace.searches / self.searches[-1])
-        running = any(trial.state == "running" for trial in _trials(search.folder))
+        running = any(trial.state == "running" for trial in trials_of(search.folder))
         return search.has_ended or (search.state == "running" and running)
-
-    def _check_search(self, id):
-        search = self._ask("GET", f"/v1/searches/{id}").json()
-        assert search["status"] == "done", search["error"]
-        trials = _trials(self.workspace.searches / id)
-        assert [trial.error for trial in trials if trial.state != "done"] == []
-        assert search["trials_done"] == len(trials) - 1  # One is the final training.
-        assert len({trial["id"] for trial in search["trials"]}) == len(search["trials"])
-        versions = ModelRegistry(self.workspace).history("ring")
-        made = [each.card.reference for each in versions if each.card.training.search == id]
-        assert made == [search["model"]]
-        return search["trials_done"]
 
     def _figures(self, trials):
         works = [Work(path.parent) for path in self.workspace.root.rglob("attempts")]
@@ -155,5 +143,19 @@ class KillRun:
         return answered
 
 
-def _trials(search):
+def check_search(stack, id):
+    """It ended well, with each trial counted once and one version. Gives the count of trials."""
+    search = stack.request("GET", f"/v1/searches/{id}").json()
+    assert search["status"] == "done", search["error"]
+    trials = trials_of(stack.home / "searches" / id)
+    assert [trial.error for trial in trials if trial.state != "done"] == []
+    assert search["trials_done"] == len(trials) - 1  # One is the final training.
+    assert len({trial["id"] for trial in search["trials"]}) == len(search["trials"])
+    versions = ModelRegistry(Workspace(stack.home)).history("ring")
+    made = [each.card.reference for each in versions if each.card.training.search == id]
+    assert made == [search["model"]]
+    return search["trials_done"]
+
+
+def trials_of(search):
     return [Work(folder) for folder in search.glob("trials/[!.]*")]

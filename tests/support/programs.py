@@ -1,8 +1,11 @@
 """Programs that some tests need, and ways to wait for them."""
 
+import functools
 import os
 import shutil
 import socket
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -35,3 +38,29 @@ def eventually(condition, timeout_s=120, pause_s=0.05):
         assert time.monotonic() < deadline, f"still not so after {timeout_s} s"
         time.sleep(pause_s)
     return value
+
+
+def isolated(test):
+    """Run the test again in a new network namespace, which has only a loopback."""
+
+    @functools.wraps(test)
+    def run(*arguments, **fixtures):
+        if os.environ.get("IN_OWN_NETWORK"):
+            subprocess.run([program("ip"), "link", "set", "lo", "up"], check=True)
+            return test(*arguments, **fixtures)
+        program("ip")
+        name = os.environ["PYTEST_CURRENT_TEST"].rpartition(" ")[0]
+        unshare = [program("unshare"), "--net", *["--map-root-user"] * bool(os.getuid())]
+        inner = subprocess.run(
+            [*unshare, sys.executable, "-m", "pytest", "-q", "--disable-warnings", name],
+            env=os.environ | {"IN_OWN_NETWORK": "1"},
+            cwd=ROOT,
+            capture_output=True,
+            text=True,
+        )
+        if "1 skipped" in inner.stdout:
+            missing("a program is not installed")
+        assert "1 passed" in inner.stdout, inner.stdout + inner.stderr
+        return None
+
+    return run

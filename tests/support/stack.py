@@ -43,6 +43,7 @@ class Stack:
         self.shm_prefix = f"triton_backend_{ports['8001']}_"
         self.processes = {}
         self.overrides = {}  # Environment variables, by service.
+        self.hosts = {}  # The words that run a command on its host, by service.
 
     def __enter__(self):
         self.complete("setup")
@@ -71,7 +72,7 @@ class Stack:
         ours = Path(sys.executable).with_name(first)
         with (self.folder / f"{name}.log").open("a") as log:
             self.processes[name] = subprocess.Popen(
-                [ours if ours.exists() else program(first), *rest],
+                [*self.hosts.get(name, ()), ours if ours.exists() else program(first), *rest],
                 env=self.environment(name),
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,

@@ -4,6 +4,8 @@ import json
 import os
 from pathlib import Path
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 import onnxruntime
 import triton_python_backend_utils as triton
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from apiflask import APIFlask, HTTPError
+from flask import jsonify
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
@@ -17,6 +18,7 @@ from segwright_shared.errors import (
     error_message,
     is_disk_full,
 )
+from segwright_shared.queue.work import breaks_process, process_unfit
 
 RETRY_AFTER_S = 2
 STATUSES = {
@@ -56,6 +58,11 @@ def _from_werkzeug(error: HTTPException) -> ResponseReturnValue:
 
 
 def _from_anywhere(error: Exception) -> ResponseReturnValue:
+    if breaks_process(error):
+        log.error("CUDA failed, so the gateway restarts.", exc_info=error)
+        response = jsonify(message="The GPU failed, and the gateway restarts. Try again shortly.")
+        response.call_on_close(process_unfit.set)
+        return response, 503, {"Retry-After": str(RETRY_AFTER_S)}
     status = next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 500)
     if is_disk_full(error):
         status = 507

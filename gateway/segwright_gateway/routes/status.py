@@ -5,9 +5,11 @@ from flask import Response, current_app
 from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from segwright_gateway.health import readiness
+from segwright_gateway.health import readiness, segmenting_device, training_devices
 from segwright_gateway.http.access import allow, caller, current_workspace, sent_token
 from segwright_gateway.http.errors import RETRY_AFTER_S
+
+UNUSABLE_GPU = "Networks run on the CPU, since the GPU cannot be used. `segwright doctor` says why."
 
 blueprint = APIBlueprint("status", __name__)
 
@@ -24,18 +26,23 @@ def healthz() -> ResponseReturnValue:
 def readyz() -> ResponseReturnValue:
     """Whether a study would be segmented now
 
+    200 says what runs on a GPU, and warns of one that cannot be used.
     503 says what is not ready, and why. Only a `manage` token is told of paths, hosts and models.
     """
-    found = readiness(current_workspace())
+    workspace = current_workspace()
+    found = readiness(workspace)
+    is_manager = (token := sent_token()) and token.scope == "manage"
     checks = {check.name: check.ok for check in found}
     if failing := [check for check in found if not check.ok]:
-        is_manager = (token := sent_token()) and token.scope == "manage"
         causes = " ".join(each.message if is_manager else each.public_cause for each in failing)
         names = ", ".join(check.name for check in failing)
         message = f"Not ready: {names}. {causes} `segwright doctor` says more."
         answer = {"status": "not ready", "message": message, "checks": checks}
         return answer, 503, {"Retry-After": str(RETRY_AFTER_S)}
-    return {"status": "ready", "checks": checks}
+    device = segmenting_device()
+    runs_on = {"segmenting": device.kind, "training": training_devices(workspace)}
+    warnings = [device.fault if is_manager else UNUSABLE_GPU] if device.fault else []
+    return {"status": "ready", "checks": checks, "runs_on": runs_on, "warnings": warnings}
 
 
 @blueprint.get("/v1/whoami")

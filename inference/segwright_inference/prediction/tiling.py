@@ -113,7 +113,8 @@ def _tiles(length: int, spans: list[range], multiple: int, widest_blend: int) ->
     def inside(span: range) -> slice:
         return slice(max(span.start, 0), min(span.stop, length))
 
+    # Even a short last span is padded to the one size: a GPU plans anew when shapes alternate.
     return [
-        Tile(span.start, round_up(len(span), multiple), inside(span), inside(own), row)
+        Tile(span.start, round_up(len(spans[0]), multiple), inside(span), inside(own), row)
         for span, own, row in zip(spans, kept, weights, strict=True)
     ]

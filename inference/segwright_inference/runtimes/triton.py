@@ -1,8 +1,10 @@
 """A network served by Triton, over gRPC, with its tensors in shared memory where that works."""
 
 import atexit
+import logging
 import math
 import threading
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,12 +13,12 @@ import numpy as np
 from tritonclient import grpc
 from tritonclient.utils import InferenceServerException
 
-from segwright_inference.runtimes.onnx_runtime import OUT_OF_MEMORY
-from segwright_inference.runtimes.triton_memory import Regions
+from segwright_inference.runtimes.triton_memory import Regions, release_orphans
+from segwright_inference.runtimes.triton_models import ASK_TIMEOUT_S, IdleModels, unload_others
 from segwright_shared.errors import SegwrightError, TooLargeError, UnavailableError
+from segwright_shared.gpus import OUT_OF_MEMORY, Device, has_gpu, on_cpu_because
 from segwright_shared.models.files import DIGEST, INPUT, OUTPUT, served_digest
 
-ASK_TIMEOUT_S = 3
 WORK_TIMEOUT_S = 600
 MAX_MESSAGE_BYTES = 2**31 - 1  # gRPC's own limit.
 CHANNEL = [
@@ -25,6 +27,9 @@ CHANNEL = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),  # A new client then starts without the old backoff.
 ]
+
+log = logging.getLogger(__name__)
+_devices: dict[str, Device] = {}
 
 
 class TritonRunner:
@@ -37,14 +42,19 @@ class TritonRunner:
         self.guard = threading.Lock()
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
-        with suppress(InferenceServerException):
-            return self._infer(image)
-        self.loaded = False
-        _connection.cache_clear()
+        """Out of memory, it makes room and tries again; then the caller takes smaller patches."""
         try:
             return self._infer(image)
         except InferenceServerException as error:
-            if self.loaded and OUT_OF_MEMORY.search(error.message()):
+            is_full = OUT_OF_MEMORY.search(error.message())
+        self.loaded = False
+        _connection.cache_clear()
+        try:
+            if is_full:
+                unload_others(_connection(self.url)[0], self.name)
+            return self._infer(image)
+        except InferenceServerException as error:
+            if OUT_OF_MEMORY.search(error.message()):
                 raise MemoryError from None
             # A model that loads, but then fails, may do better later.
             kind = UnavailableError if self.loaded else SegwrightError
@@ -101,6 +111,7 @@ class TritonRunner:
         if not client.is_model_ready(self.name, client_timeout=ASK_TIMEOUT_S):
             return False
         config = client.get_model_config(self.name, client_timeout=ASK_TIMEOUT_S).config
+        _note_device(self.url, all(group.kind == group.KIND_GPU for group in config.instance_group))
         return config.parameters[DIGEST].string_value == self.digest
 
 
@@ -114,6 +125,27 @@ def check_server(url: str) -> str:
             f"Triton does not answer at {url}. Start it, or check that SEGWRIGHT_TRITON_URL "
             "names its gRPC port."
         ) from None
+
+
+def triton_device(url: str) -> Device:
+    """Where it put the model that this process last used. Without a usable GPU it takes the CPU."""
+    return _devices.get(url, Device(is_gpu=False))
+
+
+def _note_device(url: str, is_gpu: bool) -> None:
+    if url in _devices and _devices[url].is_gpu == is_gpu:
+        return
+    _devices[url] = Device(is_gpu)
+    if not is_gpu and has_gpu():
+        _devices[url] = on_cpu_because("Triton", "it found none, and its log says why")
+        log.warning("%s", _devices[url].fault)
+
+
+def tidy(url: str, idle: IdleModels, current: Collection[str]) -> None:
+    """Have Triton give back what nobody uses: models, and the regions of ended processes."""
+    with suppress(InferenceServerException), _client(url) as client:
+        idle.unload(client, current)
+        release_orphans(client)
 
 
 @cache

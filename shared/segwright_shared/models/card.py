@@ -15,6 +15,7 @@ class Provenance(FrozenRecord):
 
     `seen` has a digest of each image that it or a parent learnt from. Of those, the ones in
     `validated` only guided choices. `mirror` says along which of z, y and x samples were mirrored.
+    `gpu_faults` say why the trainer's GPU, if it had one, was not used.
     """
 
     command: str
@@ -24,6 +25,8 @@ class Provenance(FrozenRecord):
     steps: int
     seconds: float
     device: str
+    scoring_device: str | None = None
+    gpu_faults: tuple[str, ...] = ()
     mirror: tuple[bool, bool, bool] | None = None
     search: str | None = None
     parent: str | None = None
@@ -73,6 +76,7 @@ class ModelCard(StoredRecord):
         return facts | {
             "Postprocessing": self._postprocessing(),
             "Mirroring": self._mirroring(),
+            "Hardware": self._hardware(),
             "Expected Dice": (
                 f"Usually {calibration.dice:.2f}; below {calibration.review_below:.2f}, a result "
                 "is marked for review."
@@ -94,6 +98,11 @@ class ModelCard(StoredRecord):
         }
         text = "; ".join(step for step, is_used in steps.items() if is_used) or "none"
         return f"{text[0].upper()}{text[1:]}."
+
+    def _hardware(self) -> str:
+        made = self.training
+        scored = f"; scored and timed on the {made.scoring_device}" if made.scoring_device else ""
+        return " ".join([f"Trained on {made.device}{scored}.", *made.gpu_faults])
 
     def _mirroring(self) -> str:
         if (mirror := self.training.mirror) is None:

@@ -5,6 +5,7 @@ A task's name is `QUEUE.something`, and its one argument is a folder in the work
 
 import json
 import logging
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -22,6 +23,13 @@ from segwright_shared.workspace.paths import Workspace
 TRAINING, JOBS = "training", "jobs"
 POLL_S = 0.05
 LISTING_LIFE_S = 1.0
+ANSWER_TIMEOUT_S = 5.0
+# An idle worker only listens. Without probes it would wait for ever on a connection that is gone.
+KEEPALIVE = {
+    getattr(socket, option): value
+    for option, value in {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}.items()
+    if hasattr(socket, option)
+}
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +105,9 @@ class Broker:
         if self.url:
             app.conf.broker_transport_options = {
                 "socket_connect_timeout": CONNECT_TIMEOUT_S,
+                "socket_timeout": ANSWER_TIMEOUT_S,
+                "socket_keepalive": True,
+                "socket_keepalive_options": KEEPALIVE,
                 # Lost tasks are sent again from the workspace. A worker whose acknowledgement
                 # found Redis down would count itself busy for ever.
                 "ack_emulation": False,

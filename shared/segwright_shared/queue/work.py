@@ -29,9 +29,10 @@ from segwright_shared.errors import (
     UnavailableError,
     error_message,
 )
+from segwright_shared.gpus import is_cuda_failure
 from segwright_shared.logs import current_id
 from segwright_shared.records import StoredRecord
-from segwright_shared.workspace.locks import can_lock
+from segwright_shared.workspace.locks import can_lock, lock
 from segwright_shared.workspace.paths import ATTEMPTS, OUTCOME, Workspace
 
 MAX_ATTEMPTS = 5
@@ -41,14 +42,21 @@ HEARTBEAT_TIMEOUT_S = 20.0
 LOCKED_HEARTBEAT_TIMEOUT_S = 300.0
 CANCEL_POLL_S = 0.25
 CANCEL_GRACE_S = 3.0
+COMMITS = "commits"
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 R = TypeVar("R", bound=StoredRecord)
 
 log = logging.getLogger(__name__)
 
-cancellation_ignored = threading.Event()
-"""Set when cancelled work runs on without polling. A worker then ends itself, to free its GPU."""
+process_unfit = threading.Event()
+"""Set when CUDA has failed, or cancelled work runs on without polling. A service then ends itself,
+and is started again."""
+
+
+def breaks_process(error: BaseException) -> bool:
+    """A failure of CUDA in Triton, which is `UnavailableError`, is another process's."""
+    return is_cuda_failure(error) and not isinstance(error, UnavailableError)
 
 
 class Attempt(StoredRecord):
@@ -114,6 +122,11 @@ class Work:
     def attempts(self) -> int:
         return self._highest("")
 
+    @property
+    def is_committed(self) -> bool:
+        """Whether a cancel would come too late to stop what the work does."""
+        return self.state in ("running", "done") and self._highest(".committed") == self.attempts
+
     def result(self, kind: type[R]) -> R:
         """What the function returned, once the state is `done`."""
         return kind.model_validate(Outcome.read(self._outcome).result)
@@ -165,6 +178,16 @@ class Work:
             raise CancelledError("The work was cancelled.")
         self._next_poll = now + CANCEL_POLL_S
 
+    def commit(self) -> None:
+        """Inside `perform`, before a step that cannot be undone: raise if the work has ended.
+
+        Otherwise it `is_committed`. Whoever holds the lock `COMMITS` sees one or the other.
+        """
+        with lock(Workspace.from_settings(), COMMITS):
+            if self._is_cancelled():
+                raise CancelledError("The work was cancelled.")
+            (self._attempts / f"{self._own_attempt}.committed").touch()
+
     def note_progress(self) -> None:
         """Inside `perform`, after a checkpoint: the tries so far no longer count to the limit."""
         (self._attempts / f"{self._own_attempt}.progressed").touch()
@@ -177,10 +200,13 @@ class Work:
             pass
         except Exception as error:
             certain = isinstance(error, SegwrightError) and not isinstance(error, UnavailableError)
+            certain &= not breaks_process(error)
             if not certain:
                 log.exception("Attempt %d at %s failed.", self._own_attempt, self.folder.name)
             if certain or last_try:
                 self.fail(error_message(error), refused=isinstance(error, InputError))
+            if breaks_process(error):
+                process_unfit.set()
         log.info(
             "Attempt %d has ended.", self._own_attempt, extra={"fields": {"state": self.state}}
         )
@@ -209,7 +235,7 @@ class Work:
                 os.utime(descriptor)
                 cancelled_s = cancelled_s + HEARTBEAT_S if self._is_cancelled() else 0.0
             if cancelled_s > CANCEL_GRACE_S:
-                cancellation_ignored.set()
+                process_unfit.set()
 
     def _is_cancelled(self) -> bool:
         superseded = (

@@ -26,6 +26,7 @@ class Service(NamedTuple):
     host: str
     pid: str
     release: str
+    device: str = ""
 
 
 @cache
@@ -40,9 +41,9 @@ def release() -> str:
 
 
 @contextmanager
-def registered(workspace: Workspace, role: str) -> Iterator[None]:
-    """List this process among the running services."""
-    name = ",".join(Service(role, socket.gethostname(), str(os.getpid()), release()))
+def registered(workspace: Workspace, role: str, device: str = "") -> Iterator[None]:
+    """List this process among the running services. A trainer says what `device` it works on."""
+    name = ",".join(Service(role, socket.gethostname(), str(os.getpid()), release(), device))
     with ExitStack() as stack:
         with lock(workspace, "registering"):
             workspace.services.mkdir(exist_ok=True)
@@ -57,7 +58,7 @@ def registered(workspace: Workspace, role: str) -> Iterator[None]:
 
 def running_services(workspace: Workspace) -> list[Service]:
     paths = sorted(workspace.services.glob("*,*"))
-    return [Service(*path.name.split(",")[:4]) for path in paths if _is_running(path)]
+    return [Service(*path.name.split(",")[:-1]) for path in paths if _is_running(path)]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
+from segwright_inference.runtimes.onnx_runtime import onnx_device
 from segwright_shared.datasets.dataset import FEW_PATIENTS, Case
 from segwright_shared.metrics.appearance import ranges_of
 from segwright_shared.models.card import ModelCard, Provenance
@@ -11,7 +12,7 @@ from segwright_shared.training.tasks import Publication, Trained
 from segwright_shared.workspace.paths import ONNX
 from segwright_trainer.publishing.evaluation import Evaluated
 from segwright_trainer.publishing.exposure import seen_and_validated
-from segwright_trainer.training.device import device_name
+from segwright_trainer.training.device import device_name, torch_device
 from segwright_trainer.training.session import TrainingSession
 
 REFIT_NOTE = "It was refitted on every patient. The scores are from before that, in run {}."
@@ -71,6 +72,8 @@ def _provenance(
         steps=sum(stage.steps for stage in stages),
         seconds=round(sum(stage.seconds for stage in stages), 1),
         device=device_name(session.device),
+        scoring_device=onnx_device().kind,
+        gpu_faults=tuple(filter(None, (torch_device().fault, onnx_device().fault))),
         mirror=(recipe.rehearsal or recipe).augmentation.mirror,
         search=request.search,
         parent=request.parent,

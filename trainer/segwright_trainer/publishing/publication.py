@@ -44,7 +44,7 @@ def train_and_publish(request: Publication, work: Work) -> PublicationResult:
             card = card_for(
                 request, session, trained, parent.card if parent else None, evaluated, files
             )
-            work.check_cancelled()
+            work.commit()
             model = models.publish(card, files)
 
     blocker = promotion_blocker(model, models, evaluation)

@@ -1,20 +1,41 @@
 """Where training runs, and in what precision."""
 
 import ctypes
+import logging
 import platform
 from functools import cache
 
 import torch
 
 from segwright_inference.runtimes.resources import cpu_threads
+from segwright_shared.gpus import OUT_OF_MEMORY, Device, has_gpu, on_cpu_because
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def torch_device() -> Device:
+    """The GPU if a convolution runs on it. torch calls even a card available that is too old."""
+    if not (has_gpu() or torch.cuda.is_available()):
+        return Device(is_gpu=False)
+    try:
+        ones = torch.ones(1, 1, 3, 3, device="cuda")
+        torch.conv2d(ones, ones).item()
+    except (AssertionError, RuntimeError) as error:  # The first is from a build without CUDA.
+        if OUT_OF_MEMORY.search(str(error)):  # That may pass, so it decides nothing.
+            raise
+        device = on_cpu_because("torch", str(error).partition("\n")[0][:300])
+        log.warning("%s", device.fault)
+        return device
+    return Device(is_gpu=True)
 
 
 @cache
 def training_device() -> torch.device:
-    """The GPU when there is one. cuDNN is not left to tune: that costs seconds per architecture."""
-    if torch.cuda.is_available():
+    """cuDNN is not left to tune: that costs seconds per architecture."""
+    if torch_device().is_gpu:
         return torch.device("cuda")
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is handed back to the kernel and faulted in again, which
