@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from segwright.api.client import Client
+    from segwright.api.evaluation import evaluate
+    from segwright.api.measuring import measure
     from segwright.api.segmenting import Segmented, segment
     from segwright.api.training import add_dataset, search, train
     from segwright_shared.errors import InputError, SegwrightError
@@ -15,6 +17,8 @@ __all__ = [
     "Segmented",
     "SegwrightError",
     "add_dataset",
+    "evaluate",
+    "measure",
     "search",
     "segment",
     "train",
@@ -27,6 +31,8 @@ _HOMES = {
     "Segmented": "segwright.api.segmenting",
     "SegwrightError": "segwright_shared.errors",
     "add_dataset": "segwright.api.training",
+    "evaluate": "segwright.api.evaluation",
+    "measure": "segwright.api.measuring",
     "search": "segwright.api.training",
     "segment": "segwright.api.segmenting",
     "train": "segwright.api.training",

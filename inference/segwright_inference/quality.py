@@ -24,10 +24,14 @@ INFORMATIVE = {
 
 
 def doubts(segmentation: Segmentation) -> list[ResultWarning]:
-    """For a segmentation that is still on the grid that the network saw."""
-    card = segmentation.card
+    """For a segmentation that is still on the grid that the network saw.
+
+    They are doubts of the model, so a user's mask has none.
+    """
+    if segmentation.correction or (card := segmentation.card) is None:
+        return []
     appearance = Appearance(segmentation.study.channels, card.method.preprocessing.channels)
-    found = dict(_wrong_images(segmentation, appearance))
+    found = dict(_wrong_images(segmentation, appearance, card.limits))
     if limits := card.limits:
         found |= _unlike_training(segmentation, appearance, limits)
     if names := card.scores.unlearnt:
@@ -51,19 +55,22 @@ def quality_of(segmentation: Segmentation, warnings: Sequence[ResultWarning]) ->
 
 
 def _expected_dice(segmentation: Segmentation) -> float | None:
-    limits, confidence = segmentation.card.limits, segmentation.confidence
+    card, confidence = segmentation.card, segmentation.confidence
+    limits = card.limits if card else None
     if limits is None or limits.calibration is None or confidence is None:
         return None
     return limits.calibration.expected_dice(confidence)
 
 
-def _wrong_images(segmentation: Segmentation, appearance: Appearance) -> Iterator[tuple[str, str]]:
+def _wrong_images(
+    segmentation: Segmentation, appearance: Appearance, limits: Limits | None
+) -> Iterator[tuple[str, str]]:
     channels, samples = appearance.channels, appearance.samples
     # A NIfTI file does not name its modality, but only CT has much of its image near -1000.
     is_mr = channels[0].modality == "MR" and not segmentation.study.is_dicom
     if is_mr and np.mean(samples[0] < AIR_HU) >= 0.02:
         yield "looks_like_ct", "The image has the values of CT, and the model was trained on MRI."
-    limits, features = segmentation.card.limits, appearance.correlations()
+    features = appearance.correlations()
     for a, b in itertools.combinations(range(len(channels)), 2):
         key = f"correlation {a} {b}"
         highest_seen = limits.images.get(key, (0, 0))[1] if limits else 0
@@ -80,7 +87,7 @@ def _unlike_training(
     found, labels = {}, label_voxels(segmentation.mask.phases[0])
     image_faults = unfamiliar(appearance.of_image(), limits.images)
     features, mask_faults = appearance.of_mask(labels), []
-    for label in segmentation.card.method.scored_labels:
+    for label in segmentation.labels:
         own = {key: x for key, x in features.items() if key.split()[1] == str(label.value)}
         volume = f"volume {label.value}"
         if label.kind == "lesions" and volume in own and volume in limits.masks:

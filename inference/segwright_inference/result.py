@@ -1,5 +1,7 @@
 """`result.json`: what a segmentation measures, and what its reader should be warned of."""
 
+from typing import Literal
+
 from pydantic import Field, computed_field
 
 from segwright_inference.measurements.analysis import Measurement, Phase, PolarMap
@@ -33,17 +35,26 @@ class Quality(FrozenRecord):
 class Result(Analyses, StoredRecord):
     """For a cine, each volume is a list by phase. All are None where nothing was found.
 
-    `files` are the names of the other outputs.
+    A `mask_source` of "user" says that the mask was given, and the `model`, if any, only lent its
+    labels. A phase that the user has not drawn has no volume. `files` names the other outputs.
     """
 
-    model: str
-    volumes_ml: dict[str, float | list[float] | None]
+    model: str | None
+    mask_source: Literal["model", "user"] = "model"
+    volumes_ml: dict[str, float | list[float | None] | None]
     quality: Quality
     warnings: list[ResultWarning]
     series: list[SeriesUse] = Field(default_factory=list)
     seconds: dict[str, float]
     files: list[str] = Field(default_factory=list)
     intended_use: str = ""
+
+    @property
+    def maker(self) -> str:
+        """Whose mask it is, as pictures and DICOM objects say it."""
+        if self.model is None:
+            return "user's mask"
+        return f"corrected {self.model}" if self.mask_source == "user" else self.model
 
     @property
     def is_implausible(self) -> bool:

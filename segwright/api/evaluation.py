@@ -7,16 +7,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from segwright.api.pairing import Pair, pair_masks
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.grids import reordered_like
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.readers import read_image
-from segwright_shared.metrics.masks import LabelScore, label_scores, label_values
-
-MOST_LABELS = 255
+from segwright_shared.metrics.masks import LabelScore, label_scores, whole_labels
 
 
 def evaluate(
@@ -56,18 +52,7 @@ def _phases(pair: Pair) -> Iterator[tuple[str, Volume, Volume]]:
 
 
 def _read_mask(path: Path) -> Volume:
-    volume = read_image(path)
-    values = label_values(volume.data)
-    if len(values) > MOST_LABELS or not np.allclose(values, np.abs(values.round()), 0, 0.01):
-        raise InputError(
-            f"{path} is not a mask: it should hold at most {MOST_LABELS} labels, "
-            "all whole numbers and none negative."
-        )
-    if values.dtype.kind != "f":
-        return volume
-    return replace(
-        volume, data=volume.data.round().astype(np.min_scalar_type(round(values.max(initial=0))))
-    )
+    return whole_labels(read_image(path), str(path))
 
 
 def _score_labels(prediction: Volume, reference: Volume) -> dict[str, Any]:

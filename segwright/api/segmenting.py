@@ -1,41 +1,50 @@
 """Segment a study in this process."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from segwright.api.images import Image, Images, as_inputs, first_image, like
 from segwright_inference.measurements.vitals import Vitals
 from segwright_inference.measuring import measure
 from segwright_inference.outputs.formats import check_formats
 from segwright_inference.outputs.writing import write_outputs
 from segwright_inference.pipeline import segment_files
 from segwright_inference.result import Result
-from segwright_shared.io.inputs import Input
 from segwright_shared.logs import quiet_pydicom
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.workspace.paths import Workspace
 
-Given = str | PathLike[str]
-
 
 @dataclass(frozen=True, eq=False)
 class Segmented:
-    """`mask` has the input's own shape, and `affine` takes its indices to RAS millimetres."""
+    """`mask` has the input's own shape, and `affine` takes its indices to RAS millimetres.
+
+    `source` is the first image that was given.
+    """
 
     mask: np.ndarray
     affine: np.ndarray
     result: Result
+    source: Image = field(default=None, repr=False)
+
+    @property
+    def image(self) -> Image:
+        """The mask as the kind of image that was given; for a file, as a nibabel image."""
+        return like(self.source, self.mask, self.affine)
 
 
 @quiet_pydicom()
 def segment(
-    inputs: Given | Sequence[Given],
+    inputs: Images,
     model: str,
     *,
-    out: Given | None = None,
+    affine: ArrayLike | None = None,
+    out: str | PathLike[str] | None = None,
     formats: Collection[str] = ("nifti",),
     crf: bool | None = None,
     series: Sequence[str] = (),
@@ -47,8 +56,10 @@ def segment(
     """Segment one study.
 
     Args:
-        inputs: Its files, folders or zips. `"CHANNEL=path"` says which channel one gives.
+        inputs: Its files, folders or zips; or nibabel or SimpleITK images, or arrays. A mapping,
+            or `"CHANNEL=path"`, says which channel each gives.
         model: `NAME`, or `NAME:VERSION`.
+        affine: Takes an array's indices to RAS millimetres.
         out: A folder to write `formats` and result.json into. Without it nothing is written.
         formats: The outputs to write.
         crf: Overrides the model's choice of whether to use its CRF.
@@ -59,18 +70,14 @@ def segment(
     """
     check_formats(formats)
     vitals = Vitals(height_cm, weight_kg, bsa_m2, heart_rate_bpm)
-    given = [inputs] if isinstance(inputs, str | PathLike) else inputs
-    segmentation = segment_files(
-        [Input.parse(each) for each in given],
-        ModelRegistry(Workspace.from_settings()).get(model),
-        series=series,
-        crf=crf,
-        formats=formats,
-    )
+    published = ModelRegistry(Workspace.from_settings()).get(model)
+    first = published.card.method.preprocessing.channels[0].name
+    with as_inputs(inputs, affine) as files:
+        segmentation = segment_files(files, published, series=series, crf=crf, formats=formats)
     result = (
         write_outputs(segmentation, Path(out), formats, vitals)
         if out
         else measure(segmentation, vitals)
     )
     mask = segmentation.on_input_grid().mask
-    return Segmented(mask.data, mask.affine, result)
+    return Segmented(mask.data, mask.affine, result, first_image(inputs, first))

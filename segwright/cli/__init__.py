@@ -15,7 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in ("segment", "evaluate", "data", "training", "models", "services", "workspace"):
+MODULES = "segment", "measure", "evaluate", "data", "training", "models", "services", "workspace"
+for module in MODULES:
     app.add_typer(import_module(f"segwright.cli.{module}").app)
 
 

@@ -2,19 +2,20 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from segwright.cli.printing import JsonFlag, show_json, show_table
+from segwright.cli.printing import JsonFlag, show_json, show_result, warn
 from segwright_inference.outputs.formats import FORMATS
 from segwright_shared.errors import InputError
 
 app = typer.Typer()
 
+OutOption = Annotated[Path, typer.Option(help="The folder for the results.")]
+FormatOption = Annotated[str, typer.Option("--format", help=f"Any of {','.join(FORMATS)}.")]
 SeriesOption = Annotated[
     list[str] | None, typer.Option(help="Use this DICOM series, by number or UID. Repeatable.")
 ]
@@ -33,11 +34,8 @@ def segment(
         ),
     ],
     model: Annotated[str, typer.Option(help="NAME or NAME:VERSION.")],
-    out: Annotated[Path, typer.Option(help="The folder for the results.")],
-    formats: Annotated[
-        str,
-        typer.Option("--format", help=f"Any of {','.join(FORMATS)}."),
-    ] = "nifti",
+    out: OutOption,
+    formats: FormatOption = "nifti",
     crf: Annotated[bool | None, typer.Option(help="Override the model's choice.")] = None,
     series: SeriesOption = None,
     height: HeightOption = None,
@@ -61,9 +59,9 @@ def segment(
     options: dict[str, Any] = {
         **vitals,
         "model": model,
-        "formats": formats.lower().replace(",", " ").split(),
+        "formats": words_of(formats.lower()),
         "crf": crf,
-        "series": [one for given in series or () for one in given.replace(",", " ").split()],
+        "series": words_of(*series or ()),
     }
 
     def run(study: list[str], folder: Path) -> dict[str, Any]:
@@ -73,10 +71,9 @@ def segment(
             result = segwright.Client(server).segment(study, out=folder, **options)
         else:
             result = segwright.segment(study, out=folder, **options).result.model_dump(mode="json")
-        for warning in result["warnings"]:
-            print(f"Warning: {warning['message']}", file=sys.stderr)
+        warn(*(warning["message"] for warning in result["warnings"]))
         if not json:
-            _show(result, folder)
+            show_result(result, folder)
         return result
 
     outcome, refusals = _run_each(run, inputs, out) if each else (run(inputs, out), [])
@@ -106,23 +103,6 @@ def _run_each(
     return results, refusals
 
 
-def _show(result: dict[str, Any], folder: Path) -> None:
-    """A cine's volumes by phase are shown only where nothing else was measured."""
-    rows = {
-        f"{name}_ml": ml
-        for name, ml in result["volumes_ml"].items()
-        if not (isinstance(ml, list) and result["measurements"])
-    }
-    rows |= {each["name"]: each["value"] for each in result["measurements"]}
-    rows |= {f"{phase['name']}_phase": phase["number"] for phase in result["key_phases"]}
-    expected, review = result["quality"]["expected_dice"], result["quality"]["review"]
-    rows |= {"expected_dice": expected and f"{expected:.2f}", "review": "yes" if review else "no"}
-    show_table(
-        (result["model"], str(folder)),
-        [
-            (name, round(value, 2 if value < 10 else 1) if isinstance(value, float) else value)
-            for name, value in rows.items()
-        ],
-    )
-    for caveat in result["caveats"]:
-        print(f"Less firm: {caveat}")
+def words_of(*lists: str) -> list[str]:
+    """From options that may each list several, with commas or spaces."""
+    return " ".join(lists).replace(",", " ").split()

@@ -64,3 +64,11 @@ def isolated(test):
         return None
 
     return run
+
+
+def command(*words, status=0):
+    """Run `segwright`, which must end with this status and no traceback."""
+    line = [sys.executable, "-m", "segwright", *map(str, words)]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
+    return done

@@ -56,6 +56,7 @@ class SegmentationRequest(FrozenRecord):
 
     def write(self, segmentation: Segmentation, out: Path) -> Result:
         out.mkdir()
+        assert segmentation.card
         study, (first, *_) = segmentation.study, segmentation.card.method.preprocessing.channels
         series = {use.uid for use in study.series if use.channel == first.name}
         formats = self.formats or usual_formats(study.is_dicom, spans_series=len(series) > 1)

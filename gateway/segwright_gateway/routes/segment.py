@@ -55,7 +55,7 @@ def segment(model: str, options: dict[str, Any]) -> Response:
             )
         response = download(_answer_file(answer, result, folder / "out"))
     current_app.extensions["metrics"].count_stages(result.seconds)
-    response.headers["Segwright-Model"] = result.model
+    response.headers["Segwright-Model"] = result.maker
     response.headers["Segwright-Review"] = str(result.quality.review).lower()
     if result.quality.expected_dice is not None:
         response.headers["Segwright-Expected-Dice"] = str(result.quality.expected_dice)

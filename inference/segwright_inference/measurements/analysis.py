@@ -1,7 +1,7 @@
 """An analysis turns a mask into measurements, which every output presents in the same way."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -109,7 +109,10 @@ class Phase(FrozenRecord):
 
 
 class MeasuredMask(NamedTuple):
-    """`image` is the first channel. `is_doubted` says that the scan is suspect."""
+    """`image` is the first channel. `is_doubted` says that the scan is suspect.
+
+    A user may have `drawn` only some phases, and `chosen` the key ones by their names.
+    """
 
     image: Volume
     mask: Volume
@@ -117,6 +120,8 @@ class MeasuredMask(NamedTuple):
     is_doubted: bool
     vitals: Vitals
     omissions: Sequence[Omission]
+    drawn: Sequence[int]
+    chosen: Mapping[str, int]
 
 
 class Analysis(FrozenRecord):

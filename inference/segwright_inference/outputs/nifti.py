@@ -14,7 +14,7 @@ def write_mask(segmentation: Segmentation, result: Result, folder: Path) -> None
 
 def write_probabilities(segmentation: Segmentation, result: Result, folder: Path) -> None:
     assert segmentation.probabilities is not None
-    for label in segmentation.card.method.scored_labels:
+    for label in segmentation.labels:
         name = re.sub(r"[^\w-]+", "_", label.name)[:64]
         path = folder / f"probabilities-{label.value}-{name}.nii.gz"
         write_nifti(segmentation.probabilities(label.value), path)

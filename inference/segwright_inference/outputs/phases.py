@@ -13,16 +13,16 @@ def key_phases(segmentation: Segmentation, result: Result) -> list[Phase]:
         return [Phase(number=0)]
     if result.key_phases:
         return result.key_phases
-    labels = segmentation.card.method.scored_labels
+    labels = segmentation.labels
     main = next(filter(None, (each.main_label(labels) for each in result.analyses)), labels[0])
-    curve_ml = result.volumes_ml[main.name] or 0
-    extremes = dict.fromkeys((int(np.argmax(curve_ml)), int(np.argmin(curve_ml))))
+    curve_ml = np.array(result.volumes_ml[main.name] or 0, float)
+    extremes = dict.fromkeys((int(np.nanargmax(curve_ml)), int(np.nanargmin(curve_ml))))
     return [_numbered(number) for number in extremes]
 
 
 def all_phases(segmentation: Segmentation, result: Result) -> list[Phase]:
     keys = {phase.number: phase for phase in key_phases(segmentation, result)}
-    return [keys.get(index) or _numbered(index) for index in range(len(segmentation.mask.phases))]
+    return [keys.get(index) or _numbered(index) for index in segmentation.drawn_phases]
 
 
 def _numbered(number: int) -> Phase:

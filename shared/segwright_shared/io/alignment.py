@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from segwright_shared.errors import InputError
-from segwright_shared.geometry.grids import covered, onto_grid, straightened
+from segwright_shared.geometry.grids import covered, onto_grid, reordered_like, straightened
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import ResultWarning, Study
 
@@ -32,6 +32,20 @@ def aligned(images: list[tuple[str, Volume]]) -> Study:
             _check_cover(name, volume, first, warnings)
         channels.append(onto_grid(volume, grid))
     return Study(channels, warnings, tilted=tilted)
+
+
+def as_phases(images: list[tuple[str, Volume]]) -> Volume:
+    """One volume as it is; or several, each with its name, as the phases of a cine."""
+    (first_name, first), *others = images
+    phases = [first.data]
+    for name, volume in others:
+        try:
+            if first.is_cine or volume.is_cine:
+                raise InputError("one of them has several phases itself")
+            phases.append(reordered_like(volume, first).data)
+        except InputError as error:
+            raise InputError(f"{name} cannot be another phase of {first_name}: {error}.") from None
+    return replace(first, data=np.stack([each.T for each in phases]).T) if others else first
 
 
 def _finite(name: str, volume: Volume, warnings: list[ResultWarning]) -> Volume:

@@ -12,13 +12,13 @@ from typing import Self
 from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
-from segwright_shared.io.alignment import aligned
+from segwright_shared.io.alignment import aligned, as_phases
 from segwright_shared.io.channel_matching import channels_named
 from segwright_shared.io.contents import Contents
 from segwright_shared.io.members import Member, Members
 from segwright_shared.io.readers import IMAGE_FORMATS, read_member
 from segwright_shared.io.study import Study
-from segwright_shared.io.time_axis import check_time_axis
+from segwright_shared.io.time_axis import check_same_slices, check_time_axis
 from segwright_shared.vocabulary.contrasts import contrast_named, has_agent
 
 Image = tuple[str, Volume]  # With the name that messages give it.
@@ -122,6 +122,8 @@ def _assigned(
         if len(volume.phases) == len(channels):  # The Decathlon keeps channels on a fourth axis.
             parts = zip(channels, volume.phases, strict=True)
             return {channel.name: (name, replace(volume, data=data)) for channel, data in parts}
+    if len(files) == 2 and [c.contrast for c in all_channels] == ["cine"] and not contents.dicom:
+        return {channels[0].name: _two_phases(list(map(_read, files)))}
     named = {}
     for channel in channels:
         fits = [file for file in files if channel in channels_named(file.name, all_channels)]
@@ -150,6 +152,13 @@ def _assigned(
         name: _read(file)
         for name, file in (named | dict(zip(unnamed, spare, strict=False))).items()
     }
+
+
+def _two_phases(images: list[Image]) -> Image:
+    """End-diastole and end-systole, each in a file of its own."""
+    name, cine = " and ".join(name for name, _ in images), as_phases(images)
+    check_same_slices(name, cine)
+    return name, cine
 
 
 def _read(file: Member) -> Image:

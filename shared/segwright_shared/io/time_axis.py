@@ -8,6 +8,7 @@ from segwright_shared.geometry.volume import Volume
 # As 1 - correlation: two phases of a slice differ by at most 0.2, and some two slices of a stack
 # by at least 0.54, in 160 patients of ACDC and M&Ms.
 SAME_PLANE = 0.35
+OTHER_SCAN = 0.3  # In the median slice: at most 0.16 for one patient, and about 0.8 for two.
 RETURN_SHARE = 0.7  # A beat ends nearer to its start than this share of its widest difference.
 LEAST_PHASES = 8
 BLOCK_PIXELS = 4  # Averaging over blocks takes out noise.
@@ -38,6 +39,18 @@ def check_time_axis(name: str, volume: Volume) -> None:
                 f"{name} seems to be {count} phases of one slice: all its planes show the same "
                 "place. Send the whole short-axis stack, as (x, y, slice, phase)."
             )
+
+
+def check_same_slices(name: str, pair: Volume) -> None:
+    """For two files that were given as the phases of one heart."""
+    slices = np.moveaxis(pair.data, pair.slice_axis, 0)
+    if min(slices.shape[1:3]) < 8 * BLOCK_PIXELS:
+        return
+    if np.median(np.nan_to_num([_differences(each)[0, 1] for each in slices])) > OTHER_SCAN:
+        raise InputError(
+            f"{name} do not show the same slices, so they cannot be one patient's end-diastole "
+            "and end-systole. Send each scan on its own."
+        )
 
 
 def _differences(planes: np.ndarray) -> np.ndarray:

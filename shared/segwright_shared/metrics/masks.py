@@ -1,13 +1,17 @@
 """Overlap and distance between two masks on one grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from segwright_shared.errors import InputError
 from segwright_shared.geometry.bounds import Box, bounding_box, label_boxes
 from segwright_shared.geometry.volume import Volume
+
+MOST_LABELS = 255
 
 
 class LabelScore(NamedTuple):
@@ -62,6 +66,29 @@ def voxel_counts(mask: np.ndarray) -> dict[int, int]:
 def label_values(mask: np.ndarray) -> np.ndarray:
     flat = mask.ravel(order="K")
     return np.unique(flat[flat != 0])
+
+
+def whole_labels(mask: Volume, name: str) -> Volume:
+    """A user's mask as unsigned integers. `name` is for the refusal of what is no mask."""
+    values = label_values(mask.data)
+    if len(values) > MOST_LABELS or not np.allclose(values, np.abs(values.round()), 0, 0.01):
+        raise InputError(
+            f"{name} is not a mask: it should hold at most {MOST_LABELS} labels, "
+            "all whole numbers and none negative."
+        )
+    data = mask.data.round() if values.dtype.kind == "f" else mask.data
+    narrowest = np.min_scalar_type(round(float(values.max(initial=0))))
+    return replace(mask, data=data.astype(narrowest, copy=False))
+
+
+def relabelled(mask: np.ndarray, values: Mapping[int, int]) -> np.ndarray:
+    """With each label's new value. One that has none keeps its own."""
+    if not (changed := {old: new for old, new in values.items() if old != new}):
+        return mask
+    result = mask.astype(np.promote_types(mask.dtype, np.min_scalar_type(max(changed.values()))))
+    for old, new in changed.items():
+        result[mask == old] = new
+    return result
 
 
 def dice(a: np.ndarray, b: np.ndarray) -> float:

@@ -9,6 +9,8 @@ from segwright_shared.models.limits import Limits
 from segwright_shared.models.scores import Scores
 from segwright_shared.records import FrozenRecord, StoredRecord
 
+INTENDED_USE = "For research only. Not a medical device, and not for diagnosis."
+
 
 class Provenance(FrozenRecord):
     """How a model was made. `steps` and `seconds` include the training that it inherited.
@@ -47,7 +49,7 @@ class ModelCard(StoredRecord):
     training: Provenance
     notes: tuple[str, ...] = ()
     terms: tuple[str, ...] = ()
-    intended_use: str = "For research only. Not a medical device, and not for diagnosis."
+    intended_use: str = INTENDED_USE
 
     @property
     def reference(self) -> str:

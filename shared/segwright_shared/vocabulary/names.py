@@ -1,4 +1,4 @@
-"""What a label's name says of it. Only `dataset add` and the migrations ask."""
+"""What a label's name says of it. It is asked only where a label enters Segwright."""
 
 import re
 
@@ -12,8 +12,17 @@ STRUCTURES = {
 }
 
 
+def name_key(name: str) -> str:
+    """Equal for two names of one label, such as `LV` and `Left ventricle`."""
+    return structure_named(name) or _words(name)
+
+
+def _words(name: str) -> str:
+    return "_".join(name.casefold().replace("-", " ").split())
+
+
 def structure_named(name: str) -> str | None:
-    words = "_".join(name.casefold().replace("-", " ").split())
+    words = _words(name)
     return next((key for key, each in STRUCTURES.items() if re.fullmatch(each.names, words)), None)
 
 

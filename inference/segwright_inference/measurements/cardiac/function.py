@@ -7,7 +7,7 @@ from segwright_inference.measurements.analysis import Analysis, Group, MeasuredM
 from segwright_inference.measurements.cardiac import quantities as q
 from segwright_inference.measurements.cardiac.faults import Fault, Severity
 from segwright_inference.measurements.cardiac.heart import Heart
-from segwright_inference.measurements.cardiac.motion import motion_faults
+from segwright_inference.measurements.cardiac.motion import has_whole_curve, motion_faults
 from segwright_inference.measurements.cardiac.plausibility import shape_faults
 from segwright_inference.measurements.cardiac.timing import FULL_CYCLE_PHASES, Beat
 from segwright_inference.measurements.cardiac.wall import wall_of
@@ -24,6 +24,10 @@ CONVENTIONS = (
     "smallest left ventricle, for both ventricles. Mass is the myocardium at end-diastole, at "
     f"{MYOCARDIUM_G_PER_ML} g/ml. Papillary muscles count as they do in the model's training "
     "labels; in ACDC's they are part of the cavity."
+)
+CHOSEN_ENDS = (
+    "Here the user chose end-diastole or end-systole, or drew only some phases. Peak rates need "
+    "every phase, on a smooth curve."
 )
 
 Value = float | None
@@ -84,16 +88,18 @@ class Cardiac(Analysis):
         """A single volume has no function to measure, but its shape is checked all the same."""
         if (heart := Heart.of(measured.image, measured.mask, measured.labels)) is None:
             return None, []
+        heart = heart.with_ends(measured.drawn, measured.chosen)
+        is_beating = len(measured.drawn) > 1
         faults = shape_faults(heart, measured.omissions)
-        if measured.mask.is_cine and (sound := _sound(heart, faults)):
+        if is_beating and (sound := _sound(heart, faults)):
             faults += motion_faults(heart, with_right=RIGHT_VENTRICLE in sound)
         warnings = [fault.warning for fault in faults if fault.severity >= Severity.REVIEW]
-        if not measured.mask.is_cine:
+        if not is_beating:
             return None, warnings
         if measured.is_doubted or not (sound := _sound(heart, faults)):
             return cls(), warnings
 
-        notes: list[str] = []
+        notes = [CHOSEN_ENDS] if heart.ends else []
         values = _function(heart, sound, _beat(measured, notes))
         values |= _indexed(values, measured, notes)
         fields: dict[str, Any] = {name: round(float(value), 2) for name, value in values.items()}
@@ -104,7 +110,7 @@ class Cardiac(Analysis):
             caveat = " ".join(fault.message for fault in own)
             fields[f"{side}_caveat"] = caveat if caveat and structure in sound else None
         cardiac = cls(ed_phase=heart.ed, es_phase=heart.es, notes=notes, **fields)
-        return cardiac, warnings + _few_phases(len(heart.labels))
+        return cardiac, warnings + ([] if heart.ends else _few_phases(len(heart.labels)))
 
     def polar_maps(self) -> list[PolarMap]:
         maps = (q.WALL_ED, q.WALL_ES, q.WALL_THICKENING)
@@ -160,7 +166,7 @@ def _function(heart: Heart, sound: Collection[str], beat: Beat | None) -> dict[s
         own["ef_percent"] = 100 * (1 - esv_ml / edv_ml)
         if beat:
             own["output_l_min"] = own["sv_ml"] / 1000 * values["heart_rate_bpm"]
-        if beat and len(curve_ml) >= FULL_CYCLE_PHASES:
+        if beat and has_whole_curve(heart, SIDES[side]):
             own["peak_ejection_ml_s"], own["peak_filling_ml_s"] = beat.peak_rates_ml_s(curve_ml)
         values |= {f"{side}_{name}": value for name, value in own.items()}
     if MYOCARDIUM in sound:

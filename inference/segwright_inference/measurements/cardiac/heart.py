@@ -1,12 +1,13 @@
 """A heart's mask as short-axis slices, from the base to the apex."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from segwright_shared.errors import InputError
 from segwright_shared.geometry.bounds import bounding_box
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.labels import Label
@@ -26,7 +27,8 @@ class Heart:
     """`labels` is (phase, slice, row, column), cut to `box` around the heart. `image` is whole.
 
     The columns of `axes_mm` are the steps to the next slice, row and column, in RAS. `values` has
-    the label of each structure; a model may lack all but the left ventricle.
+    the label of each structure; a model may lack all but the left ventricle. `ends` are
+    end-diastole and end-systole, where a user has chosen them or drawn only some phases.
     """
 
     labels: np.ndarray
@@ -35,6 +37,7 @@ class Heart:
     axes_mm: np.ndarray
     values: dict[str, int]
     is_reversed: bool = False
+    ends: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, image: Volume, mask: Volume, labels: Sequence[Label]) -> Self | None:
@@ -59,6 +62,24 @@ class Heart:
             axes_mm=self.axes_mm * (-1, 1, 1),
             is_reversed=True,
         )
+
+    def with_ends(self, drawn: Sequence[int], chosen: Mapping[str, int]) -> Self:
+        """An end that is not chosen is the largest or smallest of the drawn phases."""
+        if not chosen and len(drawn) == len(self.labels):
+            return self
+        curve_ml = self.curve_ml(LEFT_VENTRICLE)
+        ed = chosen.get("ed", max(drawn, key=curve_ml.__getitem__))
+        es = chosen.get("es", min(drawn, key=curve_ml.__getitem__))
+        if chosen and curve_ml[es] >= curve_ml[ed]:
+            raise InputError(
+                f"The left ventricle has {curve_ml[ed]:.0f} ml at end-diastole, and no less at "
+                f"end-systole: {curve_ml[es]:.0f} ml. Choose other phases."
+            )
+        return replace(self, ends=(ed, es))
+
+    def only_ends(self) -> Self:
+        ends = [self.ed, self.es]
+        return replace(self, labels=self.labels[ends], image=self.image[ends], ends=None)
 
     def slice_number(self, index: int) -> int:
         """As pictures and the console count it."""
@@ -92,11 +113,11 @@ class Heart:
 
     @cached_property
     def ed(self) -> int:
-        return int(self.curve_ml(LEFT_VENTRICLE).argmax())
+        return self.ends[0] if self.ends else int(self.curve_ml(LEFT_VENTRICLE).argmax())
 
     @cached_property
     def es(self) -> int:
-        return int(self.curve_ml(LEFT_VENTRICLE).argmin())
+        return self.ends[1] if self.ends else int(self.curve_ml(LEFT_VENTRICLE).argmin())
 
     @cached_property
     def taper(self) -> float:

@@ -11,6 +11,7 @@ from segwright_inference.measurements.cardiac.timing import FULL_CYCLE_PHASES
 from segwright_shared.vocabulary.heart import LEFT_VENTRICLE, RIGHT_VENTRICLE
 
 EF_RANGE_PERCENT = (3, 92)
+TOLERANCES = {LEFT_VENTRICLE: 1, RIGHT_VENTRICLE: 1.5}  # Of a curve's roughness.
 MISTIMED_POINTS = (1.5, 2.5, 6)
 """By severity: what the ejection fraction gains if one slice is moved in time."""
 LEAP_SHARES = (0.12, 0.2, 0.3)
@@ -24,20 +25,29 @@ LEAST_STROKE_DIFFERENCE = 0.2  # Of the larger ventricle. A weak heart's ratio i
 
 
 def motion_faults(heart: Heart, with_right: bool) -> list[Fault]:
-    if fault := _bad_curve(heart, LEFT_VENTRICLE, tolerance=1):
+    """A user who chooses the two ends answers for them, whatever the phases between them hold."""
+    heart = heart.only_ends() if heart.ends else heart
+    if fault := _bad_curve(heart, LEFT_VENTRICLE):
         return [fault]
     faults = list(_mistimed(heart))
     if not with_right:
         return faults
-    if fault := _bad_curve(heart, RIGHT_VENTRICLE, tolerance=1.5):
+    if fault := _bad_curve(heart, RIGHT_VENTRICLE):
         return [*faults, fault._replace(code="implausible_right_ventricle")]
     return [*faults, *_leap(heart), *_unequal_strokes(heart)]
 
 
-def _bad_curve(heart: Heart, structure: str, tolerance: float) -> Fault | None:
+def has_whole_curve(heart: Heart, structure: str) -> bool:
+    """Whether its slopes mean anything. Correcting only the two ends can leave spikes there."""
+    curve_ml = heart.curve_ml(structure)
+    is_sound = not heart.ends or (curve_ml.all() and _roughness(curve_ml) <= TOLERANCES[structure])
+    return bool(is_sound and len(curve_ml) >= FULL_CYCLE_PHASES)
+
+
+def _bad_curve(heart: Heart, structure: str) -> Fault | None:
     curve_ml, title = heart.curve_ml(structure), TITLES[structure]
     edv_ml, esv_ml = curve_ml[[heart.ed, heart.es]]
-    if edv_ml >= VENTRICLE_RANGE_ML[0] and _roughness(curve_ml) > tolerance:
+    if edv_ml >= VENTRICLE_RANGE_ML[0] and _roughness(curve_ml) > TOLERANCES[structure]:
         message = (
             f"The {title}'s volume jumps between phases. The phases may be out of order, "
             "the gating poor, or the mask wrong."

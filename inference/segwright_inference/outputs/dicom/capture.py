@@ -48,7 +48,7 @@ def _pictures(
     segmentation: Segmentation, result: Result, phases: list[Phase], context: DicomContext
 ) -> Iterator[tuple[Image.Image, list[Dataset]]]:
     yield draw_preview(segmentation, result), []
-    image, labels = segmentation.study.channels[0], segmentation.card.method.scored_labels
+    image, labels = segmentation.study.channels[0], segmentation.labels
     window, banner = grey_window(image), text_block(heading(result), SIZE_PX)
     for phase in phases:
         frames = context.stack.frames_at(phase.number)

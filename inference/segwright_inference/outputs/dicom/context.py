@@ -44,7 +44,7 @@ class DicomContext:
             **{keyword: value for keyword in OPTIONAL if (value := _valid(header, keyword))},
             "PatientSex": sex if sex in ("M", "F", "O") else "",
             "Manufacturer": MANUFACTURER,
-            "ManufacturerModelName": result.model[-64:],
+            "ManufacturerModelName": result.maker[-64:],
             "DeviceSerialNumber": "0",
             "SoftwareVersions": version("segwright"),
             "ContentQualification": "RESEARCH",
@@ -66,7 +66,7 @@ class DicomContext:
             SeriesInstanceUID=new_uid(),
             Modality=modality,
             SeriesNumber=series_number,
-            SeriesDescription=f"{doubt}Research: {title}, {self.result.model}"[:64],
+            SeriesDescription=f"{doubt}Research: {title}, {self.result.maker}"[:64],
             InstanceNumber=1,
         )
         dataset.file_meta = FileMetaDataset()

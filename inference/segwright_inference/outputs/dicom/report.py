@@ -44,7 +44,7 @@ def write_report(segmentation: Segmentation, result: Result, folder: Path) -> No
     card, context = segmentation.card, DicomContext.of(segmentation, result)
     phases = key_phases(segmentation, result)
     seg, *others = [dcmread(seg_file(folder, phase), stop_before_pixels=True) for phase in phases]
-    groups: list[Any] = list(_segment_groups(card, result, phases, seg))
+    groups: list[Any] = list(_segment_groups(segmentation, result, phases, seg))
     content = sr.MeasurementReport(_observer(result), codes.IMAGING_PROCEDURE, groups)[0]
     if derived := [group[0] for group in _measurement_groups(card, result)]:
         content.ContentSequence.append(_container(codes.DERIVED_MEASUREMENTS, derived))
@@ -62,15 +62,15 @@ def write_report(segmentation: Segmentation, result: Result, folder: Path) -> No
 
 
 def _observer(result: Result) -> sr.ObservationContext:
-    uid = generate_uid(entropy_srcs=[MANUFACTURER, result.model])
+    uid = generate_uid(entropy_srcs=[MANUFACTURER, result.maker])
     device = sr.DeviceObserverIdentifyingAttributes(
-        uid, manufacturer_name=MANUFACTURER, model_name=result.model
+        uid, manufacturer_name=MANUFACTURER, model_name=result.maker
     )
     return sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DEVICE, device))
 
 
 def _measurement_groups(
-    card: ModelCard, result: Result
+    card: ModelCard | None, result: Result
 ) -> Iterator[sr.MeasurementsAndQualitativeEvaluations]:
     by_group = defaultdict(list)
     for each in result.all_measurements:
@@ -98,10 +98,10 @@ def _measurement(number: Number) -> sr.Measurement:
 
 
 def _segment_groups(
-    card: ModelCard, result: Result, phases: Sequence[Phase], seg: Dataset
+    segmentation: Segmentation, result: Result, phases: Sequence[Phase], seg: Dataset
 ) -> Iterator[sr.VolumetricROIMeasurementsAndQualitativeEvaluations]:
     """In the segments' order, unless the first has fewer columns than another."""
-    labels = card.method.scored_labels
+    card, labels = segmentation.card, segmentation.labels
     rows = [list(_row(label, result, phases)) for label in labels]
     fullest = max(range(len(rows)), key=lambda place: len(rows[place]))
     for place in dict.fromkeys([fullest, *range(len(rows))]):
@@ -126,7 +126,9 @@ def _row(label: Label, result: Result, phases: Sequence[Phase]) -> Iterator[Numb
     for phase in phases:
         code = VOLUME._replace(meaning=f"Volume at {phase.title}") if phase.title else VOLUME
         modifiers = ((CYCLE_POINT, phase.code),) if phase.code else ()
-        yield Number(code, "ml", modifiers, float(np.atleast_1d(volumes_ml)[phase.number]))
+        yield Number(
+            code, "ml", modifiers, float(np.array(volumes_ml, float, ndmin=1)[phase.number])
+        )
     for each in result.measurements:
         is_own = each.group.site == label.category_and_type[1]
         if is_own and each.general_code and each.value is not None:
@@ -148,7 +150,9 @@ def _segment_reference(seg: Dataset, number: int) -> sr.ReferencedSegment:
     return sr.ReferencedSegment(seg.SOPClassUID, seg.SOPInstanceUID, number, source_images=images)
 
 
-def _algorithm(card: ModelCard) -> sr.AlgorithmIdentification:
+def _algorithm(card: ModelCard | None) -> sr.AlgorithmIdentification | None:
+    if card is None:
+        return None
     return sr.AlgorithmIdentification(f"{MANUFACTURER} {card.name}", str(card.version))
 
 

@@ -27,7 +27,6 @@ from segwright_shared.io.dicom import MANUFACTURER
 from segwright_shared.io.dicom.frames import Frame
 from segwright_shared.io.dicom.grid import Grid
 from segwright_shared.io.dicom.grouping import grouped
-from segwright_shared.models.card import ModelCard
 
 FIRST_SERIES_NUMBER = 9100
 BINARY_PIXELS = {
@@ -66,7 +65,7 @@ def _write(segmentation: Segmentation, result: Result, folder: Path, phases: lis
 
 
 def _seg(segmentation: Segmentation, phase: Phase, context: DicomContext) -> Dataset:
-    stack, labels = context.stack, segmentation.card.method.scored_labels
+    stack, labels = context.stack, segmentation.labels
     at_phase, scanned = stack.frames_at(phase.number), stack.grid.scanned()
     frames = [at_phase[k] for _, k, _ in scanned]
     title = f"{phase.title} segmentation".strip()
@@ -78,7 +77,7 @@ def _seg(segmentation: Segmentation, phase: Phase, context: DicomContext) -> Dat
     seg.PositionReferenceIndicator = ""
     seg.ContentLabel, seg.ContentCreatorName = "RESEARCH", ""
     seg.ContentDescription, seg.ImageComments = seg.SeriesDescription, context.comments
-    seg.SegmentSequence = list(_segments(segmentation.card))
+    seg.SegmentSequence = list(_segments(segmentation))
     seg.ReferencedSeriesSequence = _referenced_series(frames)
     seg.update(_dimensions())
     seg.SharedFunctionalGroupsSequence = [_shared_groups(stack.grid)]
@@ -90,18 +89,21 @@ def _seg(segmentation: Segmentation, phase: Phase, context: DicomContext) -> Dat
     return seg
 
 
-def _segments(card: ModelCard) -> Iterator[Dataset]:
-    algorithm = AlgorithmIdentificationSequence(
-        f"{MANUFACTURER} {card.name}"[:64], codes.ARTIFICIAL_INTELLIGENCE, str(card.version)
-    )
-    for place, label in enumerate(card.method.scored_labels):
+def _segments(segmentation: Segmentation) -> Iterator[Dataset]:
+    algorithm, made = None, "MANUAL"
+    if card := segmentation.card:
+        algorithm = AlgorithmIdentificationSequence(
+            f"{MANUFACTURER} {card.name}"[:64], codes.ARTIFICIAL_INTELLIGENCE, str(card.version)
+        )
+        made = "SEMIAUTOMATIC" if segmentation.correction else "AUTOMATIC"
+    for place, label in enumerate(segmentation.labels):
         category, kind = map(codes.concept, label.category_and_type)
         yield SegmentDescription(
             place + 1,
             label.name.replace("\\", "/")[:64],
             category,
             kind,
-            algorithm_type="AUTOMATIC",
+            algorithm_type=made,
             algorithm_identification=algorithm,
             display_color=CIELabColor.from_rgb(*colour(place)),
         )

@@ -33,7 +33,7 @@ def write_preview(segmentation: Segmentation, result: Result, folder: Path) -> N
 
 def draw_preview(segmentation: Segmentation, result: Result) -> Image.Image:
     parts = [text_block(_lines(segmentation, result), WIDTH_PX), _slices(segmentation, result)]
-    if segmentation.mask.is_cine and all(result.volumes_ml.values()):
+    if all(isinstance(ml, list) and None not in ml for ml in result.volumes_ml.values()):
         parts.append(_curves(segmentation, result))
     if bullseyes := [np.asarray(draw_bullseye(each)) for each in result.polar_maps]:
         parts.append(Image.fromarray(np.hstack(bullseyes)))
@@ -44,7 +44,7 @@ def heading(result: Result) -> list[Line]:
     """What every picture says: the model, its intended use, the quality and the warnings."""
     warnings = [(f"Warning: {warning.message}", AMBER) for warning in result.warnings]
     quality = (result.quality.text, AMBER if result.quality.review else WHITE)
-    return [(f"Segwright {result.model}. {result.intended_use}", WHITE), quality, *warnings]
+    return [(f"Segwright {result.maker}. {result.intended_use}", WHITE), quality, *warnings]
 
 
 def _lines(segmentation: Segmentation, result: Result) -> list[Line]:
@@ -58,7 +58,7 @@ def _lines(segmentation: Segmentation, result: Result) -> list[Line]:
             )
     lines += [(f"{group}: {', '.join(texts)}", ink) for (_, group, ink), texts in by_group.items()]
     lines += [(f"Less firm: {caveat}", AMBER) for caveat in result.caveats]
-    for place, label in enumerate(segmentation.card.method.scored_labels[:MAX_LEGEND]):
+    for place, label in enumerate(segmentation.labels[:MAX_LEGEND]):
         volume_ml = result.volumes_ml[label.name]
         is_shown = isinstance(volume_ml, float) and not result.is_implausible
         lines.append(
@@ -75,7 +75,7 @@ def _slices(segmentation: Segmentation, result: Result) -> Image.Image:
     marked = np.flatnonzero(is_marked) if is_marked.any() else np.arange(is_marked.size)
     indices = dict.fromkeys(marked[((np.arange(TILES) + 0.5) * len(marked) / TILES).astype(int)])
     sheet = Image.new("RGB", (WIDTH_PX, TILE_PX * len(phases)))
-    labels = segmentation.card.method.scored_labels
+    labels = segmentation.labels
     for row, phase in enumerate(phases):
         for column, index in enumerate(indices):
             tile = draw_slice(
