@@ -61,8 +61,8 @@ def smooth(shape, labels):
     return Volume(np.float32(1 + labels * np.maximum(noise / noise.max(), 0)), np.eye(4))
 
 
-def body(*organs):
-    data = np.ones((64, 64, 64), np.float32)
+def body(*organs, side=64):
+    data = np.ones((side,) * 3, np.float32)
     for place, label in organs:
         data[place] = label + 1
     return Volume(data, np.eye(4))
@@ -177,7 +177,7 @@ def test_the_air_around_a_body_is_not_segmented():
 
 def test_a_cascade_saves_work_and_keeps_a_second_kidney():
     kidneys = (np.s_[8:16, 30:38, 30:38], 1), (np.s_[48:54, 30:36, 30:36], 1)
-    image, plain, cascaded = body(*kidneys), [], []
+    image, plain, cascaded = body(*kidneys, side=96), [], []
     segment(image, config_for(1), nearest_value(1, plain))
     found = segment(image, config_for(1, **CASCADE), nearest_value(1, cascaded))
     assert np.array_equal(found.mask.data, image.data - 1)

@@ -1,5 +1,8 @@
 """The graphs that a CPU runs in place of the exported one."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import pytest
@@ -11,11 +14,14 @@ from segwright_inference.runtimes.loading import load_runner
 from segwright_inference.runtimes.onnx_runtime import onnx_runner, onnx_session, session_runner
 from segwright_searcher.planning.dense import starting_network
 from segwright_shared.models.dense import Dense, Layer
-from segwright_shared.workspace.paths import CPU_ONNX
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.workspace.paths import CPU_ONNX, ONNX, Workspace
 from segwright_trainer.networks.dense.network import DenseNetwork
 from segwright_trainer.networks.network import OneVolume
 from segwright_trainer.publishing.export import export
-from tests.support.models import publish_graph, threshold_config
+from tests.support.models import card_for, publish_graph, threshold_config
+from tests.support.programs import program
+from tests.support.stack import Stack
 
 
 def uneven(dimensions, **changes):
@@ -114,3 +120,48 @@ def test_int8_passes_through_operators_that_it_does_not_know(tmp_path):
     operators = [node.op_type for node in in_int8(path, network).node]
     assert operators.count("Conv") == 1
     assert operators.count("QLinearConv") >= 9
+
+
+@pytest.fixture
+def saturating(tmp_path):
+    """An int8 graph with the largest weights, and an image that drives it past its range."""
+
+    def change(network):
+        for layer in network.layers.values():
+            layer.convolution.weight.data.fill_(0.1)
+
+    config, _ = exported(uneven(3), path := tmp_path / "files" / ONNX, change)
+    onnx.save(int8_graph(read_layers(path), [noise(8, 12, 20)]), path.with_name(CPU_ONNX))
+    return config.replace(precision="int8"), path, 3 * noise(8, 12, 20)
+
+
+ON_ANOTHER_CPU = """
+import sys, pathlib, numpy
+from numpy._core._multiarray_umath import __cpu_features__ as has
+from segwright_inference.runtimes.onnx_runtime import onnx_runner
+assert not has["AVX512VNNI"]
+numpy.save(sys.argv[2], onnx_runner(pathlib.Path(sys.argv[1]))(numpy.load(sys.argv[2])))
+"""
+
+
+@pytest.mark.slow
+def test_int8_gives_the_same_on_a_cpu_without_vnni(saturating, tmp_path):
+    """Valgrind's CPU has nothing newer than AVX2."""
+    _, path, image = saturating
+    np.save(array := tmp_path / "array.npy", image)
+    emulator = [program("valgrind"), "--quiet", "--tool=none"]
+    subprocess.run([*emulator, sys.executable, "-c", ON_ANOTHER_CPU, path, array], check=True)
+    np.testing.assert_allclose(np.load(array), onnx_runner(path)(image), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_triton_runs_the_int8_graph_on_a_cpu(saturating, tmp_path, monkeypatch):
+    config, path, image = saturating
+    expected = onnx_runner(path)(image)
+    assert not np.allclose(expected, session_runner(onnx_session(path))(image), atol=0.01)
+    with Stack(tmp_path) as stack:
+        stack.up("triton")
+        monkeypatch.setenv("SEGWRIGHT_TRITON_URL", stack.triton_url)
+        models = ModelRegistry(Workspace(stack.home))
+        model = models.publish(card_for("integers", config), tmp_path / "files")
+        np.testing.assert_allclose(load_runner(model)(image), expected, atol=1e-4)

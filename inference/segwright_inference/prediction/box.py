@@ -16,8 +16,8 @@ from segwright_shared.geometry.resampling import whole
 from segwright_shared.models.preprocessing import Grid
 
 SLICE_STRIDE = 3
-BODY_MARGIN = 8
-"""Voxels of air that the network still sees around a body."""
+CONTEXT = 8
+"""Voxels that a 3D network still sees around a body, or around the margin of what it found."""
 DOUBT = math.log(20)
 """A coarse look also takes in any label that is a twentieth as likely as the background."""
 
@@ -28,14 +28,18 @@ def boxes_to_try(
     """Smallest first, each with whether the network chose it. `image` is the first phase."""
     config, everything = predictor.config, whole(predictor.grid.shape)
     is_flat, margin_mm = config.architecture.dimensions == 2, config.refinement.box_margin_mm
+    multiple = config.architecture.multiple
     with predictor.watch("preprocess"):
         keeps_air = is_flat or is_cine or config.architecture.is_recurrent
-        body = everything if keeps_air else _body(image, config.architecture.multiple)
+        body = everything if keeps_air else _body(image, multiple)
     if margin_mm is not None:
         found = _on_some_slices(predictor, image) if is_flat else _coarsely(predictor, image, body)
         if found:
             found = grown(found, np.ceil(margin_mm / predictor.grid.spacing_mm), everything)
-            box = tuple(map(_widened, found, config.architecture.multiple, predictor.grid.shape))
+            if is_flat:
+                box = tuple(map(_widened, found, multiple, predictor.grid.shape))
+            else:
+                box = _with_context(found, multiple, body)
             if math.prod(shape_of(box)) < math.prod(shape_of(body)):
                 yield box, True
     if body != everything:
@@ -55,12 +59,15 @@ def touches_edge(mask: np.ndarray, box: Box, grid: Grid) -> bool:
 
 
 def _body(image: NetworkImage, multiple: tuple[int, ...]) -> Box:
-    """It starts at multiples, so that the network pools the same voxels as in the whole image."""
     everything = whole(image.grid.shape)
-    box = grown(image.occupied_box() or everything, BODY_MARGIN, everything)
+    return _with_context(image.occupied_box() or everything, multiple, everything)
+
+
+def _with_context(box: Box, multiple: tuple[int, ...], within: Box) -> Box:
+    """It starts at multiples, so that the network pools the same voxels as in the whole image."""
     return tuple(
-        slice(span.start - span.start % step, min(round_up(span.stop, step), size))
-        for span, step, size in zip(box, multiple, image.grid.shape, strict=True)
+        slice(span.start - span.start % step, min(round_up(span.stop, step), limit.stop))
+        for span, step, limit in zip(grown(box, CONTEXT, within), multiple, within, strict=True)
     )
 
 

@@ -6,12 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from segwright_searcher.planning.planner import (
-    Planner,
-    default_augmentation,
-    median_spacing_mm,
-    resampled_shapes,
-)
+from segwright_searcher.planning.planner import Planner, default_augmentation, median_spacing_mm
+from segwright_searcher.planning.scale import coarse_factor, network_spacing_mm, sample_size
 from segwright_searcher.planning.space import Space
 from segwright_shared.datasets.dataset import Dataset
 from segwright_shared.models.dense import Dense, Layer
@@ -23,10 +19,11 @@ FILTERS = {
     2: ([[16], [32, 32], [48, 48], [64, 64], [96, 96]], [[16], [16, 32], [32, 48], [48, 64]]),
     3: ([[8], [16, 16], [32, 32], [64, 64], [96, 96]], [[8], [16], [32], [64]]),
 }
-LARGEST_SAMPLE = {2: 192, 3: 96}
-LARGEST_WINDOW = {2: (4, 512, 512), 3: (128, 192, 192)}
-SMALLEST_SAMPLE = 64
-ROOM_AROUND_LABELS = 1.15
+LARGEST_WINDOW = {2: (4, 512, 512), 3: (192, 192, 192)}
+WIDE_WINDOW_HU = 200
+"""A CT window with a larger deviation leaves soft tissues almost no contrast."""
+LOWEST_SIDE = {2: 4, 3: 3}
+"""A sample keeps at least so many voxels a side at the network's lowest level."""
 # Multiples of eight, which is what vector units and tensor cores work in.
 FILTER_CHOICES = (8, 16, 24, 32, 40, 48, 64, 80, 96, 128, 160)
 
@@ -46,9 +43,11 @@ class DensePlanner(Planner[Dense]):
     def config(self, dataset: Dataset) -> InferenceConfig:
         """Thick slices get 2D kernels and see their neighbours; finer scans get 3D kernels."""
         dimensions = 2 if dataset.thick_slices else 3
-        z_mm, y_mm, x_mm = spacing_mm = median_spacing_mm(dataset)
-        smallest = _sample_size(dataset, spacing_mm, dimensions)[-dimensions:].min()
-        architecture = starting_network(dimensions, int(np.clip(math.log2(smallest) - 1, 2, 5)))
+        z_mm, y_mm, x_mm = spacing_mm = network_spacing_mm(dataset, dimensions)
+        smallest = sample_size(dataset, spacing_mm, dimensions)[-dimensions:].min()
+        architecture = starting_network(
+            dimensions, int(np.clip(math.log2(smallest / LOWEST_SIDE[dimensions]) + 1, 2, 5))
+        )
         flat = dimensions == 2
         preprocessing = Preprocessing(
             channels=dataset.channels,
@@ -57,6 +56,9 @@ class DensePlanner(Planner[Dense]):
             context=1 if flat else 0,
             # The usual 0.5 % of the brightest voxels can be all of a patient's lesions.
             clip_percent=0.01 if any(label.kind == "lesions" for label in dataset.labels) else 0.5,
+            soft_tissue_window=any(
+                x.intensities and x.intensities.deviation > WIDE_WINDOW_HU for x in dataset.channels
+            ),
         )
         patching = Patching(window=LARGEST_WINDOW[dimensions], overlap=(0 if flat else 32, 32, 32))
         return InferenceConfig(
@@ -64,6 +66,7 @@ class DensePlanner(Planner[Dense]):
             preprocessing=preprocessing,
             architecture=architecture,
             patching=patching,
+            coarse_factor=1 if flat else coarse_factor(dataset, spacing_mm),
         )
 
     def recipe(self, dataset: Dataset, config: InferenceConfig) -> Recipe:
@@ -72,14 +75,14 @@ class DensePlanner(Planner[Dense]):
             mm or own for mm, own in zip(config.preprocessing.spacing_mm, own_mm, strict=True)
         ]
         dimensions, multiple = config.architecture.dimensions, config.architecture.multiple
-        size = _sample_size(dataset, np.array(spacing_mm), dimensions)
+        size = sample_size(dataset, np.array(spacing_mm), dimensions)
         z, y, x = (
             max(round(s / m), 2 if m > 1 else 1) * m for s, m in zip(size, multiple, strict=True)
         )
         flat = dimensions == 2
         return Recipe(
             optimizer="muon",
-            learning_rate=6e-3,
+            learning_rate=6e-3 if flat else 1e-2,
             decay=True,
             dice_loss=True,
             batch_size=8 if flat else 2,
@@ -176,12 +179,3 @@ def starting_network(dimensions: int, levels: int) -> Dense:
 
 def steps_per_epoch(slices: int) -> int:
     return math.ceil(slices / PAPER_BATCH_SIZE)
-
-
-def _sample_size(dataset: Dataset, spacing_mm: np.ndarray, dimensions: int) -> np.ndarray:
-    """Room for nearly every case's labels, but no more than the usual image."""
-    extent = np.percentile([case.extent_mm for case in dataset.cases], 90, axis=0) / spacing_mm
-    wanted = np.clip(extent * ROOM_AROUND_LABELS, SMALLEST_SAMPLE, LARGEST_SAMPLE[dimensions])
-    size = np.minimum(wanted, np.median(resampled_shapes(dataset, spacing_mm), axis=0))
-    size[:-dimensions] = 1
-    return size

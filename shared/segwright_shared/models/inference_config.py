@@ -32,12 +32,14 @@ class Preprocessing(FrozenRecord):
     A spacing of None keeps the image's own. The network also sees `context` slices on each side
     of a slice, and, with `high_pass_sigma` (in voxels), each channel minus its blur.
     An image that is measured on its own loses `clip_percent` of its values at each end.
+    With `soft_tissue_window`, a CT channel has that window's grey values added to its own.
     """
 
     channels: tuple[Channel, ...]
     spacing_mm: tuple[float | None, float | None, float | None]
     thick_slices: bool
     clip_percent: float = 0.5
+    soft_tissue_window: bool = False
     context: int = 0
     high_pass_sigma: tuple[float, float, float] | None = None
 

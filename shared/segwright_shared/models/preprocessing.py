@@ -21,6 +21,7 @@ NEAR_ENOUGH = 1.02
 NEAR_ENOUGH_THICK = 2.5
 SAMPLED_VOXELS = 50_000
 SLAB_VOXELS = 2**23
+SOFT_TISSUE_LEVEL_HU, SOFT_TISSUE_WIDTH_HU = 40, 400
 
 
 @dataclass(frozen=True)
@@ -93,15 +94,16 @@ def preprocess(
 
     A caller who asks for many boxes passes `intensities_of` the images.
     """
-    box, scales = (
-        box or whole(grid.shape),
-        intensities or intensities_of(images, grid, preprocessing),
-    )
+    box = box or whole(grid.shape)
+    scales = intensities or intensities_of(images, grid, preprocessing)
     channels = np.empty((len(images), *shape_of(box)), np.float32)
     shrinkage = max(np.divide(grid.native_shape, grid.shape).prod(), 1)
-    for channel, image, scale in zip(channels, images, scales, strict=True):
+    for index, (image, scale) in enumerate(zip(images, scales, strict=True)):
+        windowed = (
+            preprocessing.soft_tissue_window and preprocessing.channels[index].modality == "CT"
+        )
         for slab in slabs(box, SLAB_VOXELS / shrinkage):
-            channel[relative(slab, box)] = _normalised(image, scale, grid, slab)
+            channels[index][relative(slab, box)] = _normalised(image, scale, windowed, grid, slab)
     if sigma := preprocessing.high_pass_sigma:
         from scipy.ndimage import gaussian_filter
 
@@ -131,11 +133,16 @@ def _sample(image: np.ndarray) -> np.ndarray:
     return sample if sample.min() < sample.max() else image.astype(np.float64, order="C")
 
 
-def _normalised(image: np.ndarray, scale: Intensities, grid: Grid, box: Box) -> np.ndarray:
+def _normalised(
+    image: np.ndarray, scale: Intensities, windowed: bool, grid: Grid, box: Box
+) -> np.ndarray:
     margin = reach(grid.native_shape, grid.shape)
     needed = grown(grid.native_box(box), margin + (margin > 0), whole(grid.native_shape))
     values = grid.orientation.to_network(image)[needed].astype(np.float32, order="C")
     np.clip(values, scale.low, scale.high, out=values)
+    if windowed:
+        half = SOFT_TISSUE_WIDTH_HU / 2
+        values += np.clip(values - SOFT_TISSUE_LEVEL_HU, -half, half) * (scale.deviation / half)
     values -= scale.mean
     values /= scale.deviation
     return resample(values, needed, grid.native_shape, box, grid.shape)

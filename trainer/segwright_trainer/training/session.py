@@ -16,6 +16,8 @@ from segwright_trainer.training.fine_tuning import FineTuner
 from segwright_trainer.training.loop import Trainer
 from segwright_trainer.training.memory import fitting_voxels
 
+FINE_SAMPLES_PER_COARSE = 4
+
 
 class TrainingSession:
     """A request's data, and its network with the parent's weights."""
@@ -34,9 +36,7 @@ class TrainingSession:
         torch.manual_seed(request.seed)
         self.network = build_network(self.config, request.plan.recipe.weight_noise)
         self.network.to(self.device)
-        self.sampler = Sampler(
-            self.prepared(self.split.training), request.plan, request.seed, self.device
-        )
+        self.sampler = Sampler(self._training_cases(), request.plan, request.seed, self.device)
         most_voxels = fitting_voxels(self.config.architecture, self.device)
         while self.sampler.voxels > most_voxels and self.sampler.halve():
             pass
@@ -46,6 +46,16 @@ class TrainingSession:
 
     def prepared(self, cases: list[Case]) -> list[PreparedCase]:
         return prepared_cases(self.datasets, self.dataset, cases, self.config)
+
+    def _training_cases(self) -> list[PreparedCase]:
+        """For a cascade, the network also learns each case at the coarse spacing."""
+        config, cases = self.config, self.split.training
+        if config.coarse_factor == 1:
+            return self.prepared(cases)
+        spacing_mm = [mm and mm * config.coarse_factor for mm in config.preprocessing.spacing_mm]
+        coarse = config.replace(preprocessing=config.preprocessing.replace(spacing_mm=spacing_mm))
+        coarse_cases = prepared_cases(self.datasets, self.dataset, cases, coarse)
+        return FINE_SAMPLES_PER_COARSE * self.prepared(cases) + coarse_cases
 
     def trainer(self, budget_s: float) -> Trainer:
         recipe = self.request.plan.recipe
