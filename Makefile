@@ -1,5 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
 INSTALLED := .venv/.installed
 TRITON := .tools/bin/tritonserver
 
@@ -12,11 +13,13 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".[dev]"
+	$(PIP) cython setuptools
+	$(PIP) --no-build-isolation pydensecrf2 # The Cython that it asks for is too old for this Python.
+	$(PIP) --editable ".[dev]"
 	touch $@
 
 $(TRITON): tools/triton/install tools/triton/backend.py
-	PYTHON=$(PYTHON) tools/triton/install
+	tools/triton/install
 
 demo: install
 	$(BIN)/python -m segwright.demo $(if $(DATA),"$(DATA)")

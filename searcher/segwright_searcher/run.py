@@ -8,7 +8,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from segwright_searcher.progress import Search
 from segwright_searcher.spec import SearchSpec
@@ -47,7 +46,6 @@ REQUEUE_EVERY_S = 1.0
 COMMAND_OVERHEAD_S = 2.0
 WEIGHTS_KEPT = "The trained weights are kept: the same command, run again, goes on from them."
 
-R = TypeVar("R", bound=StoredRecord)
 Progress = dict[Path, int]
 
 
@@ -126,7 +124,7 @@ class SearchRun:
     def note(self, text: str) -> None:
         self.update(notes=[*self.search.notes, text])
 
-    def _wait(
+    def _wait[R: StoredRecord](
         self, stage: str, task: str, requests: Mapping[str, Training], kind: type[R]
     ) -> list[R | str]:
         works = {name: self._work(name) for name in requests}

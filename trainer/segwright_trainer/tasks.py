@@ -1,7 +1,6 @@
 """The Celery tasks of a trainer worker."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from celery import shared_task
@@ -21,8 +20,6 @@ from segwright_trainer.publishing.publication import train_and_publish
 from segwright_trainer.training.memory import is_out_of_memory
 from segwright_trainer.training.trial import run_trial
 
-T = TypeVar("T", bound=Training)
-
 
 @shared_task(name=TRIAL_TASK)
 def trial(path: str) -> None:
@@ -34,7 +31,9 @@ def publication(path: str) -> None:
     perform(Work.at(path), Publication, train_and_publish)
 
 
-def perform(work: Work, kind: type[T], function: Callable[[T, Work], StoredRecord]) -> None:
+def perform[T: Training](
+    work: Work, kind: type[T], function: Callable[[T, Work], StoredRecord]
+) -> None:
     def run() -> StoredRecord:
         try:
             return function(kind.read(work.folder / TRIAL_REQUEST), work)

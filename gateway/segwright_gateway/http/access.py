@@ -1,7 +1,7 @@
 """Who may call what. A route needs the `manage` scope unless it says otherwise."""
 
 from collections.abc import Callable
-from typing import Literal, TypeVar
+from typing import Literal
 
 from apiflask import HTTPError
 from flask import Flask, current_app, g, request
@@ -10,13 +10,12 @@ from segwright_gateway.tokens import Token
 from segwright_shared.workspace.paths import Workspace
 
 Access = Literal["open", "segment", "manage"]
-View = TypeVar("View", bound=Callable[..., object])
 
 # Flask and APIFlask make these views. The static files are scripts and styles, never data.
 OPEN_ENDPOINTS = {"openapi.spec", "openapi.docs", "static", "console.static"}
 
 
-def allow(access: Access) -> Callable[[View], View]:
+def allow[View: Callable[..., object]](access: Access) -> Callable[[View], View]:
     """Open a route to everyone, or to tokens with the `segment` scope."""
 
     def mark(view: View) -> View:

@@ -1,18 +1,15 @@
 """JSON bodies, which `MAX_CONTENT_LENGTH` bounds."""
 
-from typing import TypeVar
-
 from flask import request
 from pydantic import TypeAdapter, ValidationError
 
 from segwright_shared.errors import InputError
 from segwright_shared.records import validation_message
 
-T = TypeVar("T")
 MAX_MESSAGE = 1000
 
 
-def read_json(kind: type[T]) -> T:
+def read_json[T](kind: type[T]) -> T:
     try:
         return TypeAdapter(kind).validate_json(request.get_data())
     except ValidationError as error:

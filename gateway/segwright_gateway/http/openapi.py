@@ -8,7 +8,7 @@ from apiflask import APIFlask
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from segwright_gateway.http.access import View, access_to
+from segwright_gateway.http.access import access_to
 
 REFERENCE = "#/components/schemas/{model}"
 BINARY = {"schema": {"type": "string", "format": "binary"}}
@@ -34,7 +34,7 @@ def files_of(*media_types: str) -> dict[str, Any]:
     return dict.fromkeys(media_types, BINARY)
 
 
-def documented(
+def documented[View: Callable[..., object]](
     answer: dict[str, Any], body: dict[str, Any] | None = None, status: int = 200
 ) -> Callable[[View], View]:
     """Say what a route answers with, and what it takes, as content by media type."""

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import (
@@ -30,9 +30,8 @@ def _checked_title(title: str) -> str:
     return title.strip()
 
 
-T = TypeVar("T")
 AeTitle = Annotated[str, AfterValidator(_checked_title)]
-OneOrMore = Annotated[
+type OneOrMore[T] = Annotated[
     tuple[T, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
 if TYPE_CHECKING:

@@ -29,5 +29,5 @@ def channel_peaks(layers: Layers, images: Iterable[np.ndarray]) -> dict[str, np.
         model.graph.output.append(helper.make_tensor_value_info(peak, onnx.TensorProto.FLOAT, None))
     session = onnx_session(model.SerializeToString())
     found = [(np.abs(x).max(axis=(1, 2, 3)), *run_session(session, x)[1:]) for x in images]
-    peaks = (np.max(each, axis=0) for each in zip(*found, strict=True))
+    peaks = (np.stack(each).max(axis=0) for each in zip(*found, strict=True))
     return dict(zip([INPUT, *names], peaks, strict=True))

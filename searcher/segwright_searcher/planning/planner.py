@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from pkgutil import resolve_name
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -13,10 +12,8 @@ from segwright_shared.models.families import FAMILIES
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.training.recipe import Augmentation, Plan, Recipe
 
-A = TypeVar("A", bound=Architecture)
 
-
-class Planner(ABC, Generic[A]):
+class Planner[A: Architecture](ABC):
     @abstractmethod
     def config(self, dataset: Dataset) -> InferenceConfig:
         """The default preprocessing, starting network and patching."""

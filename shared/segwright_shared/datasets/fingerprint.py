@@ -99,7 +99,7 @@ def _parts(mask: np.ndarray, speck_voxels: float) -> Parts:
         size > speck_voxels and _lie_apart(box, largest)
         for size, box in zip(sizes, boxes, strict=True)
     )
-    return Parts(count=1 + away, minor_share=round(1 - sizes.max() / sizes.sum(), 4))
+    return Parts(count=1 + int(away), minor_share=round(1 - sizes.max() / sizes.sum(), 4))
 
 
 def _thickness_mm(mask: np.ndarray, spacing_mm: np.ndarray) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -13,8 +13,6 @@ from segwright_shared.errors import InputError
 from segwright_shared.labels import Label
 from segwright_shared.records import validation_message
 from segwright_shared.user_files import read_yaml
-
-T = TypeVar("T", Label, Channel)
 
 SETTABLE = {
     "labels": ("name", "kind", "side", "ignored"),
@@ -55,7 +53,7 @@ def with_labels_file(raw: RawDataset, path: Path) -> RawDataset:
     return replace(raw, labels=labels, channels=channels, terms=terms)
 
 
-def _changed(
+def _changed[T: (Label, Channel)](
     items: Sequence[T], numbers: Sequence[int], sections: Mapping[str, Any], section: str
 ) -> list[T]:
     """Each entry is under an item's number or name, and is a new name or a mapping of fields."""

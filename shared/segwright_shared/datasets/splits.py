@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from segwright_shared.datasets.dataset import Case, Dataset
 from segwright_shared.errors import InputError
@@ -14,8 +14,6 @@ ENOUGH_FOR_A_TEST = 10
 VALIDATION_STRIDE = 8
 LEAST_STRATUM = 4
 """A label that fewer training patients have cannot spare one for validation."""
-
-T = TypeVar("T")
 
 
 class Split(NamedTuple):
@@ -51,7 +49,7 @@ def split(dataset: Dataset, fold: int, stratified: bool = True) -> Split:
     return Split(*([case for patient in part for case in patient.cases] for part in parts))
 
 
-def spread(items: Sequence[T], count: int) -> list[T]:
+def spread[T](items: Sequence[T], count: int) -> list[T]:
     """At most `count` of them, evenly from the first to the last."""
     count = min(max(count, 0), len(items))
     return [items[int((n + 0.5) * len(items) / count)] for n in range(count)]

@@ -60,4 +60,4 @@ def _differences(planes: np.ndarray) -> np.ndarray:
     blocks = planes[: x * BLOCK_PIXELS, : y * BLOCK_PIXELS].astype(np.float32)
     means = blocks.reshape(x, BLOCK_PIXELS, y, BLOCK_PIXELS, -1).mean(axis=(1, 3))
     with np.errstate(all="ignore"):
-        return 1 - np.corrcoef(means.reshape(x * y, -1).T)
+        return 1 - np.atleast_2d(np.corrcoef(means.reshape(x * y, -1).T))

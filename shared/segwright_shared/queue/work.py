@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -45,7 +45,6 @@ CANCEL_GRACE_S = 3.0
 COMMITS = "commits"
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
-R = TypeVar("R", bound=StoredRecord)
 
 log = logging.getLogger(__name__)
 
@@ -127,7 +126,7 @@ class Work:
         """Whether a cancel would come too late to stop what the work does."""
         return self.state in ("running", "done") and self._highest(".committed") == self.attempts
 
-    def result(self, kind: type[R]) -> R:
+    def result[R: StoredRecord](self, kind: type[R]) -> R:
         """What the function returned, once the state is `done`."""
         return kind.model_validate(Outcome.read(self._outcome).result)
 

@@ -134,7 +134,7 @@ class Sampler:
         share = self.plan.recipe.foreground_share
         if self.cases_with and int((number + 1) * share) > int(number * share):
             # The label comes first, so that one which few cases have is seen as often as any.
-            label = rng.choice(sorted(self.cases_with))
+            label = int(rng.choice(sorted(self.cases_with)))
             case = self.cases_with[label][rng.integers(len(self.cases_with[label]))]
             centre = _near_label(case, label, np.array(shape), rng)
             if shape[0] == 1 and rng.random() < ANY_SLICE_SHARE:

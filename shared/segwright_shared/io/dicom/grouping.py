@@ -5,13 +5,10 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import cache
 from hashlib import sha256
-from typing import TypeVar
 
 from segwright_shared.io.dicom.frames import Frame, Instance, Plane
 from segwright_shared.io.dicom.pixels import read_pixels
 from segwright_shared.io.dicom.stack import Stack
-
-T = TypeVar("T")
 
 LEAST_UNTIMED_PHASES = 5  # Fewer MR images of one slice, with no times, may be repeats.
 MAX_PLANES = 64  # How far back a matching plane is sought; a series of radial views has many.
@@ -30,7 +27,7 @@ def find_stacks(frames: Iterable[Frame]) -> list[Stack]:
     return in_order(stacks)
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -41,7 +38,7 @@ def in_order(stacks: list[Stack]) -> list[Stack]:
     return sorted(stacks, key=lambda stack: (stack.series[0].number.zfill(12), stack.part))
 
 
-def by_plane(items: Iterable[T], plane_of: Callable[[T], Plane]) -> list[list[T]]:
+def by_plane[T](items: Iterable[T], plane_of: Callable[[T], Plane]) -> list[list[T]]:
     groups: list[list[T]] = []
     for equal in grouped(items, plane_of):
         plane = plane_of(equal[0])

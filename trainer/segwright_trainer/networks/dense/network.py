@@ -88,7 +88,7 @@ class DenseNetwork(Network):
         self.head = convolution(self.head_wiring, bias=True)
         self.flat = architecture.dimensions == 2
         layout = torch.channels_last if self.flat else torch.channels_last_3d
-        self.to(memory_format=layout)  # type: ignore[call-overload]
+        self.to(memory_format=layout)
 
     def forward(self, image: Tensor) -> Tensor:
         logits = self.head(self._features(image))
