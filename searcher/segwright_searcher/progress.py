@@ -33,7 +33,8 @@ class Iteration(FrozenRecord):
 class Search(StoredRecord):
     """A search as users see it. `gmac` is multiply-adds for one training sample, in billions.
 
-    `warnings` are those of the model that it published.
+    `warnings` are those of the model that it published. After cross-validation, `out_of_fold` is
+    the folder of each case's mask, as made by the network that it was held out of.
     """
 
     id: str
@@ -45,6 +46,7 @@ class Search(StoredRecord):
     budget_s: float
     seconds_left: float
     model: str | None = None
+    out_of_fold: str | None = None
     error: str | None = None
     iterations_done: int = 0
     trials_done: int = 0

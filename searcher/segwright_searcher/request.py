@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, NonNegativeInt
 
 from segwright_shared.models.families import FamilyName
 from segwright_shared.models.inference_config import AnyArchitecture
@@ -24,6 +24,12 @@ def seconds(duration: object) -> object:
     if not parts or "".join(map("".join, parts)) != text or {u for _, u in parts} - set(UNITS_S):
         raise ValueError(f"{duration[:40]!r} is not a duration such as 90s, 30m or 1h30m")
     return sum(float(number) * UNITS_S[unit] for number, unit in parts)
+
+
+def _fold(fold: object) -> object:
+    if not re.fullmatch(r"\d{1,9}(\.0)?|all", text := str(fold).strip().lower()):
+        raise ValueError(f"give a number from 0 to 4, or all, not {text[:40]!r}")
+    return text
 
 
 Seconds = Annotated[float, BeforeValidator(seconds, json_schema_input_type=str | float)]
@@ -58,7 +64,8 @@ class SearchRequest(FrozenRecord):
     network: FamilyName | None = None
     preset: Literal["default", "paper"] = "default"
     seed: int = Field(default=0, ge=0, lt=2**31)
-    fold: int = Field(default=0, ge=0)
+    fold: Annotated[NonNegativeInt | Literal["all"], BeforeValidator(_fold)] = 0
+    ensemble: bool = False
     max_latency: Seconds | None = Field(default=None, gt=0)
     parent: str | None = Field(
         default=None, validation_alias=AliasChoices("from", "base"), serialization_alias="from"
@@ -66,6 +73,11 @@ class SearchRequest(FrozenRecord):
     refit: bool = False
     search: bool = True
     config: ConfigFile = ConfigFile()
+
+    @property
+    def first_fold(self) -> int:
+        """The one whose patients a plan is made for, and a search is guided by."""
+        return 0 if self.fold == "all" else self.fold
 
     @property
     def budget_s(self) -> float:

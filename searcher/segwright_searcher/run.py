@@ -11,6 +11,7 @@ from pathlib import Path
 
 from segwright_searcher.progress import Search
 from segwright_searcher.spec import SearchSpec
+from segwright_searcher.store import has_trained_weights
 from segwright_shared.atomic import staged
 from segwright_shared.errors import SegwrightError
 from segwright_shared.models.architecture import Architecture
@@ -18,7 +19,6 @@ from segwright_shared.queue.work import Work
 from segwright_shared.records import StoredRecord
 from segwright_shared.training.recipe import Plan
 from segwright_shared.training.tasks import (
-    PUBLICATION_TASK,
     TRIAL_TASK,
     WORKER_START_S,
     Publication,
@@ -31,10 +31,10 @@ from segwright_shared.training.tasks import (
 from segwright_shared.workspace.paths import (
     CHECKPOINT,
     FINAL_TRIAL,
+    FIRST_STEP_TRIAL,
     OUTCOME,
     SEARCH_PROGRESS,
     SEARCH_SPEC,
-    TRAINED,
     TRIAL_REQUEST,
     TRIALS,
     WEIGHTS,
@@ -63,6 +63,11 @@ class SearchRun:
     def seconds_left(self) -> float:
         return max(self.deadline - time.monotonic(), 0)
 
+    @property
+    def has_winner(self) -> bool:
+        """Whether the searching ended before this run resumed."""
+        return self.has_begun(FINAL_TRIAL) or self.has_begun(FIRST_STEP_TRIAL)
+
     def has_begun(self, name: str) -> bool:
         return self._work(name).folder.exists()
 
@@ -77,7 +82,7 @@ class SearchRun:
         """Trials with the same `number` see the same batches."""
         request = self.request
         seed = (request.seed * 1009 + number + 1) % 2**31
-        common = {"dataset": request.dataset, "fold": request.fold, "seed": seed}
+        common = {"dataset": request.dataset, "fold": request.first_fold, "seed": seed}
         common["stratified"] = self.spec.stratified
         return Trial.model_validate({**common, "plan": plan, "seconds": seconds, **fields})
 
@@ -88,14 +93,15 @@ class SearchRun:
             raise SegwrightError(outcomes[0])
         return outcomes
 
-    def publish(
+    def publication(
         self, plan: Plan, initial_weights: str | None, inherited: Trained
-    ) -> PublicationResult:
+    ) -> Publication:
+        """The training in full, with all the time that is left."""
         request = self.request
-        publication = Publication(
+        return Publication(
             dataset=request.dataset,
             plan=plan,
-            fold=None if request.refit else request.fold,
+            fold=None if request.refit else request.first_fold,
             seed=request.seed,
             stratified=self.spec.stratified,
             seconds=max(self.seconds_left - COMMAND_OVERHEAD_S, 0.1 * request.budget_s),
@@ -107,16 +113,24 @@ class SearchRun:
             inherited=inherited,
             notes=tuple(self.search.notes),
         )
-        self.update(winner=plan.method.architecture)
-        (outcome,) = self._wait(
-            "training in full", PUBLICATION_TASK, {FINAL_TRIAL: publication}, PublicationResult
-        )
-        if isinstance(outcome, str):
-            is_trained = (self._work(FINAL_TRIAL).folder / TRAINED).exists()
-            raise SegwrightError(f"{outcome} {WEIGHTS_KEPT}" if is_trained else outcome)
+
+    def publish(self, stage: str, task: str, publication: Publication) -> PublicationResult:
+        (result,) = self.complete(stage, task, {FINAL_TRIAL: publication}, PublicationResult)
         for weights in self.work.folder.glob(f"{TRIALS}/*/{WEIGHTS}"):
             weights.unlink()
-        return outcome
+        return result
+
+    def complete[R: StoredRecord](
+        self, stage: str, task: str, requests: Mapping[str, Training], kind: type[R]
+    ) -> list[R]:
+        """Their results. It is an error if any fails."""
+        results = []
+        for outcome in self._wait(stage, task, requests, kind):
+            if isinstance(outcome, str):
+                kept = f" {WEIGHTS_KEPT}" * has_trained_weights(self.work)
+                raise SegwrightError(outcome + kept)
+            results.append(outcome)
+        return results
 
     def update(self, **changes: object) -> None:
         self.search = self.search.replace(**changes)
@@ -166,7 +180,7 @@ class SearchRun:
         self.update(
             stage=stage if running else f"{stage} (waiting for a worker)",
             seconds_left=round(self.seconds_left, 1),
-            trials_done=len(ended - {FINAL_TRIAL}),
+            trials_done=len(ended - {FINAL_TRIAL, FIRST_STEP_TRIAL}),
             trials_running=running,
         )
         self.search.write(self.work.folder / SEARCH_PROGRESS)

@@ -3,13 +3,14 @@
 import time
 from typing import NoReturn
 
+from segwright_searcher.cross_validation import cross_validate
 from segwright_searcher.run import SearchRun
 from segwright_searcher.store import SearchStore
 from segwright_searcher.strategies.paper import paper_search
 from segwright_searcher.strategies.weight_inheritance import WeightInheritanceSearch
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.queue.work import Work
-from segwright_shared.training.tasks import PublicationResult, Trained
+from segwright_shared.training.tasks import PUBLICATION_TASK, PublicationResult, Trained
 from segwright_shared.workspace.paths import Workspace
 from segwright_shared.workspace.services import leading
 
@@ -40,7 +41,12 @@ def _search_and_publish(work: Work, models: ModelRegistry) -> PublicationResult:
         plan = paper_search(run)
     elif run.request.search:
         plan, initial_weights, inherited = WeightInheritanceSearch(run).winner()
-    published = run.publish(plan, initial_weights, inherited)
+    run.update(winner=plan.method.architecture)
+    if run.request.fold == "all":
+        published = cross_validate(run, plan)
+    else:
+        publication = run.publication(plan, initial_weights, inherited)
+        published = run.publish("training in full", PUBLICATION_TASK, publication)
     limit_s = run.request.max_latency
     if limit_s and (took_s := models.get(published.model).card.scores.seconds_per_case) > limit_s:
         missed = (

@@ -57,7 +57,7 @@ class SearchSpec(StoredRecord):
 def spec_for(request: SearchRequest, workspace: Workspace) -> SearchSpec:
     checked_name(request.name)
     dataset = DatasetRegistry(workspace).get(request.dataset)
-    slices = sum(case.shape[0] for case in split(dataset, request.fold).training)
+    slices = sum(case.shape[0] for case in split(dataset, request.first_fold).training)
     parent = ModelRegistry(workspace).get(request.parent) if request.parent else None
     _check_options(request, dataset, parent)
     return SearchSpec(
@@ -111,6 +111,10 @@ def _check_options(request: SearchRequest, dataset: Dataset, parent: PublishedMo
         raise InputError(f"The config's architecture is not of the kind {request.network}.")
     if request.refit and (parent is None or request.search):
         raise InputError("Refit a scored model with `train DATASET --from MODEL --refit`.")
+    if request.ensemble and request.fold != "all":
+        raise InputError("An ensemble averages the networks of all folds. Add --fold all.")
+    if request.refit and request.fold == "all":
+        raise InputError("A refit trains on every patient, so it has no folds.")
     if request.max_latency and (request.preset == "paper" or not request.search):
         raise InputError("--max-latency guides the default search, and nothing else.")
     if parent is None:

@@ -14,6 +14,8 @@ from segwright_shared.training.tasks import PublicationResult
 from segwright_shared.workspace.locks import lock
 from segwright_shared.workspace.paths import (
     FINAL_TRIAL,
+    FOLD_TRIAL,
+    OUT_OF_FOLD,
     SEARCH_PROGRESS,
     SEARCH_SPEC,
     TRAINED,
@@ -22,6 +24,15 @@ from segwright_shared.workspace.paths import (
 )
 
 INTERRUPTED = "interrupted; it resumes under a searcher, or when its command is run again"
+
+
+def has_trained_weights(search: Work) -> bool:
+    return any((trial.folder / TRAINED).exists() for trial in _full_trainings(search))
+
+
+def _full_trainings(search: Work) -> list[Work]:
+    patterns = FINAL_TRIAL, FOLD_TRIAL.format("*")
+    return [Work(folder) for each in patterns for folder in (search.folder / TRIALS).glob(each)]
 
 
 class SearchStore:
@@ -39,11 +50,13 @@ class SearchStore:
         One that failed after its training had ended counts too, and is queued again.
         """
         for id in self._ids():
-            work, final = self.work(id), Work(self.work(id).folder / TRIALS / FINAL_TRIAL)
-            is_trained = work.state == "failed" and (final.folder / TRAINED).exists()
+            work = self.work(id)
+            is_trained = work.state == "failed" and has_trained_weights(work)
             if (is_trained or work.state == "queued") and self.spec(id).request == request:
                 if is_trained:
-                    final.reopen()
+                    for trial in _full_trainings(work):
+                        if trial.state != "done":
+                            trial.reopen()
                     work.reopen()
                 return self.get(id)
         return None
@@ -69,8 +82,10 @@ class SearchStore:
         if status != "done":
             return search
         published = work.result(PublicationResult)
+        masks = work.folder / OUT_OF_FOLD
         return search.replace(
             model=published.model,
+            out_of_fold=str(masks) if masks.exists() else None,
             notes=[*search.notes, *published.notes],
             warnings=published.warnings,
         )

@@ -61,7 +61,8 @@ def search(
     preset: Literal["default", "paper"] = "default",
     config: Config = None,
     seed: int = 0,
-    fold: int = 0,
+    fold: int | Literal["all"] = 0,
+    ensemble: bool = False,
     base: str | None = None,
     refit: bool = False,
     max_latency: str | float | None = None,
@@ -80,7 +81,8 @@ def search(
         preset: Our recipe and search, or the paper's.
         config: Further settings, as a mapping or the path of a YAML file.
         seed: Seeds the weights, the batches and the perturbations.
-        fold: Which fifth of the patients to score on, from 0 to 4.
+        fold: Which fifth of the patients to score on, from 0 to 4; or "all" to cross-validate.
+        ensemble: With all folds, publish the average of their networks.
         base: A model to start from, as the command's `--from`.
         refit: Only `train` can refit; here True is refused.
         max_latency: Look for the most accurate network that takes at most this long a case.
@@ -91,7 +93,7 @@ def search(
     """
     request = _request(
         dataset=dataset, name=name, budget=budget, network=network, preset=preset, config=config,
-        seed=seed, fold=fold, parent=base, refit=refit, max_latency=max_latency,
+        seed=seed, fold=fold, ensemble=ensemble, parent=base, refit=refit, max_latency=max_latency,
     )  # fmt: skip
     return _run(request, watch)
 
@@ -105,7 +107,8 @@ def train(
     preset: Literal["default", "paper"] = "default",
     config: Config = None,
     seed: int = 0,
-    fold: int = 0,
+    fold: int | Literal["all"] = 0,
+    ensemble: bool = False,
     base: str | None = None,
     refit: bool = False,
     max_latency: str | float | None = None,
@@ -121,7 +124,8 @@ def train(
     """
     request = _request(
         dataset=dataset, name=name, budget=budget, network=network, preset=preset, config=config,
-        seed=seed, fold=fold, parent=base, refit=refit, max_latency=max_latency, search=False,
+        seed=seed, fold=fold, ensemble=ensemble, parent=base, refit=refit, max_latency=max_latency,
+        search=False,
     )  # fmt: skip
     return _run(request, watch)
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import typer
 
@@ -35,7 +35,12 @@ def search_or_train(
     ] = "default",
     config: Annotated[Path | None, typer.Option(help="Further settings, in YAML.")] = None,
     seed: int = 0,
-    fold: Annotated[int, typer.Option(help="Which fifth of the patients to score on.")] = 0,
+    fold: Annotated[
+        str, typer.Option(help="Which fifth of the patients to score on: 0 to 4, or all.")
+    ] = "0",
+    ensemble: Annotated[
+        bool, typer.Option("--ensemble", help="With --fold all, publish the folds' average.")
+    ] = False,
     base: Annotated[str | None, typer.Option("--from", help="Start from this model.")] = None,
     refit: Annotated[
         bool, typer.Option("--refit", help="Train --from's model on all patients; keep its scores.")
@@ -59,7 +64,8 @@ def search_or_train(
             network=network,
             preset=preset,
             seed=seed,
-            fold=fold,
+            fold=cast(int, fold),  # The request parses it.
+            ensemble=ensemble,
             base=base,
             refit=refit,
             max_latency=max_latency,
@@ -74,6 +80,8 @@ def search_or_train(
         print(f"Its parent {card.facts['Its parent']}")
     show_scores(card)
     print(card.facts["Hardware"])
+    if done.out_of_fold:
+        print(f"Dice by fold: {card.facts['Dice by fold']}\nOut-of-fold masks: {done.out_of_fold}")
     print(*done.notes, sep="\n", end="\n" if done.notes else "")
     if done.iterations:
         print(f"Report: {_write_report(done, _searches().work(done.id).folder / SEARCH_REPORT)}")

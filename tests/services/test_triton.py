@@ -9,6 +9,7 @@ import pytest
 from onnx import parser
 from tritonclient.grpc import InferenceServerClient
 
+from segwright_inference.graphs.ensemble import ensemble_graph
 from segwright_inference.pipeline import segment_files
 from segwright_inference.runtimes import triton, triton_memory, triton_models
 from segwright_inference.runtimes.loading import load_runner
@@ -65,6 +66,15 @@ def test_requests_at_once_each_get_their_own_logits(stack, monkeypatch, tmp_path
         assert all(pool.map(lambda seed: agrees(model, seed), range(40)))
     assert 1 <= len(regions(stack)) <= 4 if shared else not regions(stack)
     assert not any((triton_memory.SHARED / name).exists() for name in regions(stack))
+
+
+def test_an_ensemble_is_served_as_one_model(stack):
+    workspace = Workspace(stack.home)
+    members = [publish_threshold_model(workspace, "member", thresholds=[x]) for x in (0.5, 1.5)]
+    graph = ensemble_graph([member.onnx for member in members])
+    both = load_runner(publish_graph(workspace, "both", threshold_config(), graph))
+    image = np.random.default_rng(0).standard_normal((1, 3, 20, 30), np.float32)
+    assert np.allclose(both(image), np.mean([onnx_runner(x.onnx)(image) for x in members], axis=0))
 
 
 def test_a_model_is_loaded_again_after_a_restart(stack):

@@ -9,13 +9,17 @@ from segwright_shared.errors import SegwrightError
 from segwright_shared.queue.work import Work
 from segwright_shared.records import StoredRecord
 from segwright_shared.training.tasks import (
+    FOLD_TASK,
+    POOLING_TASK,
     PUBLICATION_TASK,
     TRIAL_TASK,
+    Pooling,
     Publication,
     Training,
     Trial,
 )
 from segwright_shared.workspace.paths import CHECKPOINT, TRIAL_REQUEST
+from segwright_trainer.publishing.folds import pool_and_publish, train_fold
 from segwright_trainer.publishing.publication import train_and_publish
 from segwright_trainer.training.memory import is_out_of_memory
 from segwright_trainer.training.trial import run_trial
@@ -29,6 +33,16 @@ def trial(path: str) -> None:
 @shared_task(name=PUBLICATION_TASK)
 def publication(path: str) -> None:
     perform(Work.at(path), Publication, train_and_publish)
+
+
+@shared_task(name=FOLD_TASK)
+def fold(path: str) -> None:
+    perform(Work.at(path), Publication, train_fold)
+
+
+@shared_task(name=POOLING_TASK)
+def pooling(path: str) -> None:
+    perform(Work.at(path), Pooling, pool_and_publish)
 
 
 def perform[T: Training](

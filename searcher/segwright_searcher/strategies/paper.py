@@ -9,7 +9,6 @@ from segwright_searcher.run import SearchRun
 from segwright_searcher.strategies.iteration import run_iteration, trial_name
 from segwright_searcher.strategies.policy import gradient_step, perturbations
 from segwright_shared.training.recipe import Augmentation, Plan
-from segwright_shared.workspace.paths import FINAL_TRIAL
 
 PERTURBATIONS = 42
 EPOCHS, REWARDED_EPOCHS = 50, 5
@@ -31,12 +30,7 @@ def paper_search(run: SearchRun) -> Plan:
     for number in itertools.count():
         before_s = run.seconds_left
         no_time = before_s - took_s < (1 - SEARCH_SHARE) * run.request.budget_s and number > 0
-        stop = (
-            no_time
-            or number == settings.iterations
-            or _is_steady(run)
-            or run.has_begun(FINAL_TRIAL)
-        )
+        stop = no_time or number == settings.iterations or _is_steady(run) or run.has_winner
         if stop and not run.has_begun(trial_name(number, 0)):
             break
         steps = perturbations(policy, space.sizes, count, rng)

@@ -19,7 +19,6 @@ from segwright_searcher.strategies.policy import gradient_step, perturbations
 from segwright_searcher.strategies.surrogate import DiceSurrogate, doublings_of_cost
 from segwright_shared.training.recipe import Plan
 from segwright_shared.training.tasks import Trained, Trial, TrialResult
-from segwright_shared.workspace.paths import FINAL_TRIAL
 
 START_SHARE, FINAL_SHARE = 0.18, 0.56
 """Of the budget: for the starting network, and for the winner's training in full."""
@@ -73,7 +72,7 @@ class WeightInheritanceSearch:
             fell_behind = sum(not self._matches_control(*pair) for pair in self.pairs[-2:])
             converged = max(stood_still, fell_behind) >= 2
             done = number == self.settings.iterations or converged or not affordable
-            if (done or run.has_begun(FINAL_TRIAL)) and not run.has_begun(trial_name(number, 0)):
+            if (done or run.has_winner) and not run.has_begun(trial_name(number, 0)):
                 break
             step = self._gradient(number, steps)
             stood_still = 0 if step.any() else stood_still + 1

@@ -37,7 +37,7 @@ def split(dataset: Dataset, fold: int, stratified: bool = True) -> Split:
     there is no test.
     """
     patients = _patients(dataset, stratified)
-    count = min(FOLDS, len(patients))
+    count = fold_count(dataset)
     if fold >= count:
         raise InputError(f"Dataset {dataset.name} has folds 0 to {count - 1}, not {fold}.")
     held = _dealt(patients, count)[fold]
@@ -47,6 +47,10 @@ def split(dataset: Dataset, fold: int, stratified: bool = True) -> Split:
     )
     parts = _without(rest, validation), validation, test
     return Split(*([case for patient in part for case in patient.cases] for part in parts))
+
+
+def fold_count(dataset: Dataset) -> int:
+    return min(FOLDS, len(dataset.patients))
 
 
 def spread[T](items: Sequence[T], count: int) -> list[T]:

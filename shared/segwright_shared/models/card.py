@@ -18,6 +18,7 @@ class Provenance(FrozenRecord):
     `seen` has a digest of each image that it or a parent learnt from. Of those, the ones in
     `validated` only guided choices. `mirror` says along which of z, y and x samples were mirrored.
     `gpu_faults` say why the trainer's GPU, if it had one, was not used.
+    An ensemble averages several `networks`, each of which had that much training.
     """
 
     command: str
@@ -29,6 +30,7 @@ class Provenance(FrozenRecord):
     device: str
     scoring_device: str | None = None
     gpu_faults: tuple[str, ...] = ()
+    networks: int = 1
     mirror: tuple[bool, bool, bool] | None = None
     search: str | None = None
     parent: str | None = None
@@ -70,6 +72,8 @@ class ModelCard(StoredRecord):
     def facts(self) -> dict[str, str]:
         """The card in plain words, by heading."""
         facts = {"Scored on": f"{self.scores.scored_on}."}
+        if folds := self.scores.folds:
+            facts["Dice by fold"] = f"{', '.join(f'{dice:.3f}' for dice in folds)}."
         if parent := self.scores.parent:
             facts["Its parent"] = (
                 f"{parent.model} has Dice {parent.dice.text(3)} on the same patients."

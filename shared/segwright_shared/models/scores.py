@@ -55,12 +55,14 @@ class Scores(FrozenRecord):
     postprocessing. `training` means that the parent had already learnt from these patients.
     `source` names the run that was scored, where this model was refitted on everything.
     No scored patient has the labels in `unscored`, and the model hardly finds those in `unlearnt`.
+    After cross-validation they are pooled, and `folds` has each fold's own Dice.
     """
 
     split: SplitName
     source: str | None = None
     patients: int
     dice: Estimate
+    folds: tuple[float, ...] = ()
     labels: dict[str, LabelScores]
     unscored: tuple[str, ...] = ()
     unlearnt: tuple[str, ...] = ()
@@ -74,6 +76,8 @@ class Scores(FrozenRecord):
         patients = f"{self.patients} patient{'s' * (self.patients != 1)}"
         if self.source:
             return f"{patients}, before the refit. This version has since been trained on them too"
+        if self.folds and self.split == "test":
+            return f"{patients} in {len(self.folds)} folds, each scored by a network new to them"
         return (
             patients
             + {

@@ -1,10 +1,11 @@
-"""The two tasks that the searcher sends to trainers, and what comes back."""
+"""The tasks that the searcher sends to trainers, and what comes back."""
 
 from segwright_shared.records import StoredRecord
 from segwright_shared.training.recipe import Plan
 
 TRIAL_TASK = "training.trial"
 PUBLICATION_TASK = "training.publication"
+FOLD_TASK, POOLING_TASK = "training.fold", "training.pooling"
 WORKER_START_S = 15
 """Waiting for a worker counts against the budget up to this; a longer wait is for a busy one."""
 
@@ -62,6 +63,13 @@ class Publication(Training):
     parent: str | None = None
     inherited: Trained = Trained()
     notes: tuple[str, ...] = ()
+
+
+class Pooling(Publication):
+    """Publish one model of so many trained `folds`: their `ensemble`, or else the first."""
+
+    folds: int
+    ensemble: bool
 
 
 class PublicationResult(StoredRecord):

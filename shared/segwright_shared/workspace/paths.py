@@ -28,6 +28,10 @@ SEARCH_SPEC, SEARCH_PROGRESS, SEARCH_REPORT = "order.json", "search.json", "repo
 TRIALS, TRIAL_REQUEST, CHECKPOINT = "trials", "request.json", "checkpoint.safetensors"
 # The last trial publishes the model. `TRAINED` says that it has ended training and kept `WEIGHTS`.
 FINAL_TRIAL, TRAINED = "final", "trained.json"
+# Before it, cross-validation has a trial for each fold. Their masks lie in the search's folder.
+FIRST_STEP_TRIAL = "first-step"
+FOLD_TRIAL, FOLD_MODEL, FOLD_SCORES = "fold-{}", "model", "scores.json"
+OUT_OF_FOLD, OUT_OF_FOLD_SCORES = "out-of-fold", "scores.csv"
 
 # In a job's folder. `RESULT` is in every folder of outputs.
 JOB, JOB_INPUT, JOB_OUTPUT, RESULT = "job.json", "input", "output", "result.json"

@@ -51,7 +51,7 @@ def card_for(
         size_bytes=(files / ONNX).stat().st_size,
         macs_per_voxel=config.architecture.macs_per_voxel(channels, config.classes),
         scores=scores,
-        limits=_limits([*session.split.training, *session.split.validation], evaluated, parent),
+        limits=limits_of([*session.split.training, *session.split.validation], evaluated, parent),
         training=_provenance(request, session, trained, parent.training if parent else None),
         notes=tuple(dict.fromkeys(notes)),
         terms=tuple(dict.fromkeys(filter(None, terms))),
@@ -82,7 +82,7 @@ def _provenance(
     )
 
 
-def _limits(cases: list[Case], evaluated: Evaluated, parent: ModelCard | None) -> Limits:
+def limits_of(cases: list[Case], evaluated: Evaluated, parent: ModelCard | None) -> Limits:
     config, inherited = evaluated.config, parent.limits if parent else None
     masks = ranges_of((case.mask_features for case in cases), inherited.masks if inherited else {})
     is_enough = inherited or len({case.patient for case in cases}) >= FEW_PATIENTS

@@ -55,6 +55,9 @@ SCAN_VOXELS_PER_S = 2e7
 """For all that is done on the scan's own grid: reading, resampling and scoring."""
 CALIBRATION_VOXELS, CALIBRATION_BATCHES = 2e6, 16
 
+KeepMask = Callable[[ScoredCase, Volume], None]
+"""Is given each case's scores, and its mask as users would be shown it."""
+
 
 class Evaluated(NamedTuple):
     config: InferenceConfig
@@ -110,7 +113,7 @@ class FinalEvaluation:
         choosing_s = self.pass_s * (PRECISION_PASSES if self.inherits_steps else CHOOSING_PASSES)
         return max(self.scoring_s, min(self.scoring_s + choosing_s, SHARE_OF_BUDGET * budget_s))
 
-    def run(self, files: Path, budget_s: float) -> Evaluated:
+    def run(self, files: Path, budget_s: float, keep: KeepMask | None = None) -> Evaluated:
         """The config as it will be served, and its scores. The worst cases are drawn to `files`."""
         session, config = self.session, self.session.config
         if self.parent and self.inherits_steps:
@@ -121,8 +124,10 @@ class FinalEvaluation:
         scored, worst = [], []
         for case in self.cases:
             study, truth = self._read(case)
-            scores, mask = score_case(case, study, truth, config, runner)
+            scores, mask, shown = score_case(case, study, truth, config, runner)
             scored.append(scores)
+            if keep:
+                keep(scores, shown)
             if sum(other.mean_dice <= scores.mean_dice for other in scored) <= PICTURES:
                 picture = draw_errors(study.channels[0], mask, truth, config.scored_labels)
                 worst.append((scores.mean_dice, picture))
@@ -133,9 +138,7 @@ class FinalEvaluation:
         summary = summarise(scored, config, self.split).replace(
             unlearnt=self._unlearnt(scored, config, runner), parent=self._parent_scores()
         )
-        found = [each for each in scored if each.labels and self.split != "training"]
-        confidences, dices = [x.confidence for x in found], [x.mean_dice for x in found]
-        return Evaluated(config, summary, Calibration.fit(confidences, dices) if found else None)
+        return Evaluated(config, summary, calibration_of(scored, self.split))
 
     def mean_dice(self, config: InferenceConfig, runner: Runner, cases: Sequence[Case]) -> float:
         by_case = (self._dice(case, config, runner).values() or [1] for case in cases)
@@ -212,6 +215,12 @@ class FinalEvaluation:
     def _read(self, case: Case) -> tuple[Study, Volume]:
         self.session.work.check_cancelled()
         return self.session.datasets.read_case(self.session.dataset, case)
+
+
+def calibration_of(scored: Sequence[ScoredCase], split: SplitName) -> Calibration | None:
+    found = [each for each in scored if each.labels and split != "training"]
+    confidences, dices = [x.confidence for x in found], [x.mean_dice for x in found]
+    return Calibration.fit(confidences, dices) if found else None
 
 
 def _by_size(cases: Sequence[Case]) -> list[Case]:

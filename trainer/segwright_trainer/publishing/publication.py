@@ -4,6 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from segwright_shared.models.card import ModelCard
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.registry import ModelRegistry, PublishedModel
 from segwright_shared.queue.work import Work
@@ -11,7 +12,7 @@ from segwright_shared.training.tasks import WORKER_START_S, Publication, Publica
 from segwright_shared.workspace.paths import ONNX, TRAINED, TRIAL_REQUEST, WEIGHTS
 from segwright_trainer.networks.weights import load_network, save_network
 from segwright_trainer.publishing.card import card_for
-from segwright_trainer.publishing.evaluation import Evaluated, FinalEvaluation
+from segwright_trainer.publishing.evaluation import Evaluated, FinalEvaluation, KeepMask
 from segwright_trainer.publishing.export import export
 from segwright_trainer.publishing.promotion import promotion_blocker
 from segwright_trainer.training.session import TrainingSession
@@ -20,41 +21,60 @@ LEAST_TRAINING_SHARE = 0.4
 
 
 def train_and_publish(request: Publication, work: Work) -> PublicationResult:
-    waited_s = time.time() - (work.folder / TRIAL_REQUEST).stat().st_mtime
-    deadline = time.monotonic() - min(waited_s, WORKER_START_S) + request.seconds
-    session = TrainingSession(request, work)
-    models = ModelRegistry(session.workspace)
-    parent = models.get(request.parent) if request.parent else None
-    evaluation = FinalEvaluation(session, parent)
-
-    model = _already_published(models, request)
-    if model is None:
-        evaluation_s = evaluation.expected_s(request.seconds)
-        training_s = deadline - time.monotonic() - evaluation_s
-        trained = _train(session, max(training_s, LEAST_TRAINING_SHARE * request.seconds))
+    final = FinalTraining(request, work)
+    if (model := final.already_published()) is None:
         with tempfile.TemporaryDirectory() as folder:
-            files = Path(folder)
-            export(session.network, session.config, files / ONNX)
-            if parent and request.fold is None:
-                config = evaluation.chosen(parent.card.method, files / ONNX, evaluation_s)
-                evaluated = _refitted(parent, config)
-            else:
-                evaluated = evaluation.run(files, evaluation_s)
-            save_network(session.network, evaluated.config, files / WEIGHTS)
-            card = card_for(
-                request, session, trained, parent.card if parent else None, evaluated, files
-            )
-            work.commit()
-            model = models.publish(card, files)
+            model = final.publish(final.train_and_score(Path(folder)), Path(folder))
+    return final.promote(model)
 
-    blocker = promotion_blocker(model, models, evaluation)
-    if blocker is None:
-        models.promote(model.card.name, model.card.version)
-    return PublicationResult(
-        model=model.card.reference,
-        notes=(blocker,) if blocker else (),
-        warnings=tuple(model.card.warnings),
-    )
+
+class FinalTraining:
+    """The steps of a publication, which cross-validation shares out among several tasks."""
+
+    def __init__(self, request: Publication, work: Work) -> None:
+        waited_s = time.time() - (work.folder / TRIAL_REQUEST).stat().st_mtime
+        self.deadline = time.monotonic() - min(waited_s, WORKER_START_S) + request.seconds
+        self.request, self.session = request, TrainingSession(request, work)
+        self.models = ModelRegistry(self.session.workspace)
+        self.parent = self.models.get(request.parent) if request.parent else None
+        self.evaluation = FinalEvaluation(self.session, self.parent)
+
+    def already_published(self) -> PublishedModel | None:
+        """An earlier attempt may have died between publishing and saying so."""
+        history, search = self.models.history(self.request.name), self.request.search
+        return next((model for model in history if model.card.training.search == search), None)
+
+    def train_and_score(self, files: Path, keep: KeepMask | None = None) -> ModelCard:
+        """Write all of a model but its card to `files`."""
+        request, session, parent = self.request, self.session, self.parent
+        evaluation_s = self.evaluation.expected_s(request.seconds)
+        training_s = self.deadline - time.monotonic() - evaluation_s
+        trained = _train(session, max(training_s, LEAST_TRAINING_SHARE * request.seconds))
+        export(session.network, session.config, files / ONNX)
+        if parent and request.fold is None:
+            config = self.evaluation.chosen(parent.card.method, files / ONNX, evaluation_s)
+            evaluated = _refitted(parent, config)
+        else:
+            evaluated = self.evaluation.run(files, evaluation_s, keep)
+        save_network(session.network, evaluated.config, files / WEIGHTS)
+        return card_for(
+            request, session, trained, parent.card if parent else None, evaluated, files
+        )
+
+    def publish(self, card: ModelCard, files: Path) -> PublishedModel:
+        self.session.work.commit()
+        return self.models.publish(card, files)
+
+    def promote(self, model: PublishedModel) -> PublicationResult:
+        """Give the model its name, unless the current version should keep it."""
+        blocker = promotion_blocker(model, self.models, self.evaluation)
+        if blocker is None:
+            self.models.promote(model.card.name, model.card.version)
+        return PublicationResult(
+            model=model.card.reference,
+            notes=(blocker,) if blocker else (),
+            warnings=tuple(model.card.warnings),
+        )
 
 
 def _train(session: TrainingSession, seconds: float) -> Trained:
@@ -78,9 +98,3 @@ def _refitted(parent: PublishedModel, config: InferenceConfig) -> Evaluated:
     source = card.scores.source or card.training.search or card.reference
     calibration = card.limits.calibration if card.limits else None
     return Evaluated(config, card.scores.replace(source=source), calibration)
-
-
-def _already_published(models: ModelRegistry, request: Publication) -> PublishedModel | None:
-    """An earlier attempt may have died between publishing and saying so."""
-    history = models.history(request.name)
-    return next((model for model in history if model.card.training.search == request.search), None)

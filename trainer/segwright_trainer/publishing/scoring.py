@@ -50,8 +50,8 @@ def dice_by_label(mask: Volume, truth: Volume, config: InferenceConfig) -> dict[
 
 def score_case(
     case: Case, study: Study, truth: Volume, config: InferenceConfig, runner: Runner
-) -> tuple[ScoredCase, Volume]:
-    """The scores, and the mask that they are of."""
+) -> tuple[ScoredCase, Volume, Volume]:
+    """The scores, the mask that they are of, and the mask that users are shown."""
     started = time.perf_counter()
     prediction = segment_study(study, config, runner, Stopwatch())
     seconds = time.perf_counter() - started
@@ -59,13 +59,17 @@ def score_case(
     by_value = label_scores(mask, truth)
     shown, true = voxel_counts(prediction.mask.data), voxel_counts(truth.data)
     labels = config.scored_labels
-    return ScoredCase(
-        case,
-        {x.name: by_value[x.value] for x in labels if x.value in by_value},
-        {x.name: (shown.get(x.value, 0), true.get(x.value, 0)) for x in labels},
-        prediction.confidence,
-        seconds,
-    ), mask
+    return (
+        ScoredCase(
+            case,
+            {x.name: by_value[x.value] for x in labels if x.value in by_value},
+            {x.name: (shown.get(x.value, 0), true.get(x.value, 0)) for x in labels},
+            prediction.confidence,
+            seconds,
+        ),
+        mask,
+        prediction.mask,
+    )
 
 
 def summarise(cases: Sequence[ScoredCase], config: InferenceConfig, split: SplitName) -> Scores:
