@@ -1,6 +1,8 @@
 """Moving voxels between grids, in patient coordinates."""
 
 import itertools
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -76,6 +78,41 @@ def reordered_like(volume: Volume, grid: Volume) -> Volume:
         if aligned and data.shape[:3] == grid.shape:
             return replace(grid, data=data)
     raise InputError(f"it lies on the grid {_grid_text(volume)}, not on {_grid_text(grid)}")
+
+
+def padded_like(mask: Volume, grid: Volume) -> Volume:
+    """As `reordered_like`, but a mask that was cropped from the grid is padded with zeros.
+
+    A smaller mask that starts at the grid's own corner has more likely lost its place.
+    """
+    low, high = _reach(mask, grid)
+    is_cropped = (low >= 0).all() and (high <= grid.shape).all() and (high - low < grid.shape).any()
+    if is_cropped and not np.allclose(mask.affine[:3, 3], grid.affine[:3, 3], atol=0.01):
+        with suppress(InputError):
+            part = reordered_like(mask, _cut(grid, low, high)).data
+            margins = [*zip(low, grid.shape - high, strict=True), (0, 0)][: part.ndim]
+            return replace(grid, data=np.pad(part, margins))
+    return reordered_like(mask, grid)
+
+
+def enclosing(grids: Sequence[Volume]) -> Volume:
+    """The first grid, grown to hold the others."""
+    lows, highs = zip(*(_reach(each, grids[0]) for each in grids), strict=True)
+    return _cut(grids[0], np.min(lows, axis=0), np.max(highs, axis=0))
+
+
+def _reach(volume: Volume, grid: Volume) -> tuple[np.ndarray, np.ndarray]:
+    """The first indices of `grid` that hold a voxel of `volume`, and those after the last."""
+    corners = np.array(list(itertools.product(*((0, size - 1) for size in volume.shape), [1])))
+    indices = (corners @ np.linalg.solve(grid.affine, volume.affine).T)[:, :3].round().astype(int)
+    return indices.min(axis=0), indices.max(axis=0) + 1
+
+
+def _cut(grid: Volume, low: np.ndarray, high: np.ndarray) -> Volume:
+    affine = grid.affine.copy()
+    affine[:, 3] = grid.affine @ (*low, 1)
+    check_voxels(shape := (high - low).tolist(), "The grid that holds both masks")
+    return Volume(np.broadcast_to(0, shape), affine)
 
 
 def _grid_text(volume: Volume) -> str:

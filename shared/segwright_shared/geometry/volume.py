@@ -1,6 +1,6 @@
 """Voxels with their geometry."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +10,8 @@ from segwright_shared.geometry.orientation import Orientation
 if TYPE_CHECKING:
     from nibabel.nifti1 import Nifti1Header
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
 
 @dataclass(frozen=True, eq=False)
 class Volume:
@@ -17,11 +19,13 @@ class Volume:
 
     `data` is (i, j, k), or (i, j, k, phase) for a cine. `affine` takes (i, j, k, 1) to RAS
     millimetres. `header` is the NIfTI header that it came with, which its mask keeps.
+    `is_oriented` is false where its format leaves left and right to convention.
     """
 
     data: np.ndarray
     affine: np.ndarray
     header: "Nifti1Header | None" = None
+    is_oriented: bool = field(default=True, kw_only=True)
 
     @property
     def shape(self) -> tuple[int, ...]:

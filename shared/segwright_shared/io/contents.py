@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Self
 
 from segwright_shared.errors import InputError
 from segwright_shared.io.members import Member, Members
-from segwright_shared.io.readers import IMAGE_FORMATS, reader_for
+from segwright_shared.io.readers import OTHER_FORMATS, reader_for
+from segwright_shared.io.voxels import header_file, without_voxel_files
 
 if TYPE_CHECKING:
     from segwright_shared.io.dicom.catalogue import Catalogue
@@ -35,6 +36,7 @@ class Contents:
 
     @classmethod
     def of(cls, paths: Sequence[Path], members: Members) -> Self:
+        paths = without_voxel_files(paths)
         names = [path.absolute().name for path in paths]
         contents = cls(", ".join(names) if len(names) <= 3 else f"the {len(names)} inputs")
         empty = [
@@ -44,7 +46,8 @@ class Contents:
         ]
         if empty and not (contents.images or contents.dicom):
             raise InputError(
-                f"{empty[0]} is not {IMAGE_FORMATS} or DICOM, nor a folder or zip that holds them."
+                f"{empty[0]} is not NIfTI or DICOM, nor one of {OTHER_FORMATS}, nor a folder or "
+                "zip that holds them."
             )
         return contents
 
@@ -58,7 +61,10 @@ class Contents:
     def _add(self, path: Path, members: Members) -> bool:
         images, has_dicom, damaged = [], False, 0
         for member, head in members.of(path):
-            if is_dicom(head):
+            if head[128:132] != b"DICM" and (header := header_file(member)):
+                # Voxels may start with any bytes. In a folder or zip, their header comes up too.
+                images += [header] * (member.shown == path.name)
+            elif is_dicom(head):
                 self._catalogue().add(member, head)
                 members.check(len(self._catalogue().frames), 0, member.within)
                 has_dicom = True

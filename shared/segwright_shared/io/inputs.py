@@ -16,7 +16,7 @@ from segwright_shared.io.alignment import aligned, as_phases
 from segwright_shared.io.channel_matching import channels_named
 from segwright_shared.io.contents import Contents
 from segwright_shared.io.members import Member, Members
-from segwright_shared.io.readers import IMAGE_FORMATS, read_member
+from segwright_shared.io.readers import IMAGE_FORMATS, image_stem, read_member
 from segwright_shared.io.study import Study
 from segwright_shared.io.time_axis import check_same_slices, check_time_axis
 from segwright_shared.vocabulary.contrasts import contrast_named, has_agent
@@ -132,7 +132,10 @@ def _assigned(
     spare = [file for file in files if file not in named.values()]
     unnamed = [channel.name for channel in channels if channel.name not in named]
     # A folder's order says nothing, and a file called T2 must not stand in for T1.
-    is_given = all(file.name == file.within and not contrast_named(file.name) for file in spare)
+    is_given = all(
+        image_stem(file.name) == image_stem(file.within) and not contrast_named(file.name)
+        for file in spare
+    )
     if contents.dicom:
         is_clear = not spare and bool(unnamed)
     elif unnamed:
@@ -141,7 +144,7 @@ def _assigned(
         is_clear = len(channels) > 1 or not spare
     if not is_clear or len(set(named.values())) < len(named):
         raise InputError(
-            f"Cannot tell the channels from the {len(files)} {IMAGE_FORMATS} "
+            f"Cannot tell the channels from the {len(files)} image "
             f"file{'s' * (len(files) > 1)} in {contents.name}. {_needs(channels)}"
         )
     for channel, file in zip((c for c in channels if c.name in unnamed), spare, strict=False):

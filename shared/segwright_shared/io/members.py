@@ -28,7 +28,8 @@ HEAD_BYTES = 2**14
 class Member:
     """`within` is the name of the input that it belongs to.
 
-    A name from inside a zip may be a patient's, so messages give `shown` in its place.
+    A name from inside a zip may be a patient's, so messages give `shown` in its place. `beside`
+    finds another file of its folder by name.
     """
 
     name: str
@@ -36,10 +37,19 @@ class Member:
     within: str
     size_bytes: int
     opener: Callable[[], IO[bytes]]
+    beside: "Callable[[str], Member | None]"
 
     @classmethod
     def at(cls, path: Path, within: str) -> Self:
-        return cls(path.name, path.name, within, path.stat().st_size, lambda: path.open("rb"))
+        def beside(name: str) -> Member | None:
+            stem, dot, suffix = name.rpartition(".")
+            for spelling in (name, stem + dot + suffix.upper(), name.lower(), name.upper()):
+                if os.path.isfile(other := path.parent / spelling):  # noqa: PTH113 (it never raises)
+                    return cls.at(other, within)
+            return None
+
+        size_bytes = path.stat().st_size
+        return cls(path.name, path.name, within, size_bytes, lambda: path.open("rb"), beside)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -104,6 +114,11 @@ class Members:
         # zipfile quietly skips the entries that a damaged one swallows.
         if entries not in (len(archive.infolist()) % 2**16, 0xFFFF):
             raise _damaged(member.within)
+        found: dict[tuple[PurePosixPath, str], Member] = {}
+
+        def beside(folder: PurePosixPath, name: str) -> Member | None:
+            return found.get((folder, name.lower()))
+
         for number, entry in enumerate(archive.infolist(), 1):
             path = PurePosixPath(entry.filename.replace("\\", "/"))
             if entry.flag_bits & 1:
@@ -113,9 +128,10 @@ class Members:
             is_litter = any(map(LITTER.fullmatch, path.parts))
             if (entry.file_size or not entry.is_dir()) and not is_litter:
                 shown = f"File {number} of {member.within}"
-                yield Member(
-                    path.name, shown, member.within, entry.file_size, partial(archive.open, entry)
-                )
+                ways = partial(archive.open, entry), partial(beside, path.parent)
+                inner = Member(path.name, shown, member.within, entry.file_size, *ways)
+                found[path.parent, path.name.lower()] = inner
+                yield inner
 
 
 def files_of(path: Path) -> Iterator[Path]:

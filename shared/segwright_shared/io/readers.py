@@ -1,4 +1,4 @@
-"""The table of formats that hold a whole image in one file.
+"""The table of formats that hold a whole image in one file, or in a header and its voxels.
 
 A new format is a module beside `nifti.py` and a row of `READERS`. DICOM is no row, since its files
 are slices that must be assembled.
@@ -6,27 +6,36 @@ are slices that must be assembled.
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.folders import is_folder
 from segwright_shared.io.members import HEAD_BYTES, Member
-from segwright_shared.io.nifti import is_nifti, read_nifti
+from segwright_shared.io.metaimage import is_metaimage, read_metaimage
+from segwright_shared.io.nifti import is_analyze, is_nifti, read_analyze, read_nifti
+from segwright_shared.io.nrrd import is_nrrd, read_nrrd
+from segwright_shared.io.voxels import VOXEL_SUFFIXES, header_file, stem_of
 
 
 class Reader(NamedTuple):
-    """`recognises` is given a file's first bytes. `read` is given it open, and its name."""
+    """`recognises` is given a file's first bytes."""
 
     name: str
     suffixes: tuple[str, ...]
     recognises: Callable[[bytes], bool]
-    read: Callable[[IO[bytes], str], Volume]
+    read: Callable[[Member], Volume]
 
 
-READERS = (Reader("NIfTI", (".nii", ".nii.gz"), is_nifti, read_nifti),)
+READERS = (
+    Reader("NIfTI", (".nii", ".nii.gz"), is_nifti, read_nifti),
+    Reader("NRRD", (".nrrd", ".seg.nrrd", ".seq.nrrd", ".nhdr"), is_nrrd, read_nrrd),
+    Reader("MetaImage", (".mha", ".mhd"), is_metaimage, read_metaimage),
+    Reader("Analyze", (".hdr", ".hdr.gz"), is_analyze, read_analyze),
+)
 
-IMAGE_FORMATS = " or ".join(reader.name for reader in READERS)
+IMAGE_FORMATS = "/".join(reader.name for reader in READERS)
+OTHER_FORMATS = ", ".join(reader.name for reader in READERS[1:])
 IMAGE_SUFFIXES = tuple(suffix for reader in READERS for suffix in reader.suffixes)
 
 
@@ -43,19 +52,19 @@ def read_image(path: Path) -> Volume:
 
 
 def read_member(member: Member) -> Volume:
+    """A file of voxels stands for its header."""
+    member = header_file(member) or member
     head = member.read(HEAD_BYTES)
     if (reader := reader_for(head)) is None:
-        fault = f"is not a {IMAGE_FORMATS} file" if head else "is empty"
+        fault = f"is not a NIfTI file, nor one of {OTHER_FORMATS}" if head else "is empty"
         raise InputError(f"{member.shown} {fault}.")
-    with member.open() as file:
-        return reader.read(file, member.shown)
+    return reader.read(member)
 
 
 def has_image_suffix(file_name: str) -> bool:
+    """Of a header and its file of voxels, only the header has one."""
     return file_name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def image_stem(file_name: str) -> str:
-    """The name less the longest suffix of the table that it ends in, in any letter case."""
-    endings = (suffix for suffix in IMAGE_SUFFIXES if file_name.lower().endswith(suffix))
-    return file_name[: len(file_name) - max(map(len, endings), default=0)]
+    return stem_of(file_name, IMAGE_SUFFIXES + VOXEL_SUFFIXES)

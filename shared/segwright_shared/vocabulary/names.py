@@ -4,6 +4,7 @@ import re
 
 from segwright_shared.vocabulary import heart, lesions
 from segwright_shared.vocabulary.codes import ANATOMY, Code, Structure
+from segwright_shared.vocabulary.sides import WORDS, side_named, words_of
 
 STRUCTURES = {
     **heart.STRUCTURES,
@@ -12,18 +13,21 @@ STRUCTURES = {
 }
 
 
-def name_key(name: str) -> str:
-    """Equal for two names of one label, such as `LV` and `Left ventricle`."""
-    return structure_named(name) or _words(name)
-
-
-def _words(name: str) -> str:
-    return "_".join(name.casefold().replace("-", " ").split())
-
-
 def structure_named(name: str) -> str | None:
-    words = _words(name)
+    words = "_".join(name.casefold().replace("-", " ").split())
     return next((key for key, each in STRUCTURES.items() if re.fullmatch(each.names, words)), None)
+
+
+def name_key(name: str) -> str:
+    """Equal for spellings of one name: `Parotid_L` and `left parotid`, or `LV` and its words."""
+    words, side = words_of(name), side_named(name)
+    if (structure := structure_named("_".join(words))) in heart.STRUCTURES:
+        return str(structure)
+    if side:
+        words = [word for word in words if not re.fullmatch(WORDS[side], word)]
+    signs = re.findall(r"\+|-$", name)  # PTV+3 is not PTV-3.
+    key = "".join([*words, *signs]).replace("tumour", "tumor").replace("oesoph", "esoph")
+    return f"{key.replace(side, '')} {side}" if side else key or name
 
 
 def is_placeholder(name: str) -> bool:

@@ -21,8 +21,7 @@ CHAMBER = r"(?<!lateral)(?<!lat) (ventric|ventrik|atri|vorhof|kammer)"
 
 def side_named(name: str) -> Side | None:
     """As in `kidney_left`, `Parotid_L`, `RtLung`, `Niere links` or `leftkidney`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
-    words = re.findall(r"[^\W\d_]+\d*", spaced.casefold())  # L1 is a vertebra.
+    words = words_of(name)
     if re.search(CHAMBER, " ".join(["", *words])):
         return None
     sides = [
@@ -31,3 +30,9 @@ def side_named(name: str) -> Side | None:
         if any(re.fullmatch(WORDS[side], word) or re.search(JOINED[side], word) for word in words)
     ]
     return sides[0] if len(sides) == 1 else None
+
+
+def words_of(name: str) -> list[str]:
+    """In lower case. A number stays with the word before it, since L1 is a vertebra."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    return re.findall(r"[^\W\d_]+\d*|\d+(?:\.\d+)?", spaced.casefold())

@@ -19,11 +19,14 @@ NO_PIXELS = "has no pixels"
 
 @dataclass
 class Catalogue:
-    """`left_out` counts objects by series and reason; `unreadable` counts damaged files."""
+    """`left_out` counts objects by series and reason; `unreadable` counts damaged files.
+
+    `drawings` are the SEGs and RTSTRUCTs, each with its modality.
+    """
 
     frames: list[Frame] = field(default_factory=list)
     left_out: Counter[tuple[Series, str]] = field(default_factory=Counter)
-    segmentations: list[Member] = field(default_factory=list)
+    drawings: list[tuple[Member, str]] = field(default_factory=list)
     unreadable: int = 0
     _series: dict[tuple[str, ...], Series] = field(default_factory=dict)
 
@@ -46,8 +49,8 @@ class Catalogue:
             self.unreadable += kind != MediaStorageDirectoryStorage
             return
         series = self._series_of(dataset, values)
-        if series.modality == "SEG":
-            self.segmentations.append(member)
+        if series.modality in ("SEG", "RTSTRUCT"):
+            self.drawings.append((member, series.modality))
         if reason := _why_no_scan(series, values, pixels):
             self.left_out[series, reason] += 1
             return

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from segwright_shared.geometry.volume import LPS_TO_RAS
 from segwright_shared.io.dicom.cine.beats import Scan, frame_at, is_whole, usual_phases
 from segwright_shared.io.dicom.frames import Frame, Series
 from segwright_shared.io.dicom.grid import ROUNDING_PIXELS, Grid
 
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 SAME_POSITION_PIXELS = 0.1
 
 

@@ -1,0 +1,140 @@
+"""A user's mask, in any format, with the names that it carries."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from segwright_shared.errors import InputError
+from segwright_shared.geometry.grids import enclosing, padded_like
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.contents import Contents, is_dicom
+from segwright_shared.io.folders import is_folder
+from segwright_shared.io.masks.mask import Mask, Part, distinct_names, flattened
+from segwright_shared.io.members import HEAD_BYTES, ZIP_MAGICS, Member, Members
+from segwright_shared.io.readers import has_image_suffix, image_stem, read_image, read_member
+from segwright_shared.io.voxels import header_file
+from segwright_shared.labels import MOST_LABELS
+from segwright_shared.metrics.masks import label_values
+
+# The SOP classes of a SEG, a label map SEG and an RT structure set.
+DRAWING_CLASSES = tuple(b"1.2.840.10008.5.1.4.1.1." + end for end in (b"66.4", b"66.7", b"481.3"))
+DICOMDIR_CLASS = b"1.2.840.10008.1.3.10"
+
+
+def read_mask(path: Path, image: Volume | None = None) -> Mask:
+    """A label map, a SEG or an RTSTRUCT; or a folder or zip of those, or of one mask a structure.
+
+    It comes on the grid of `image`, or else on its own. Where `image` is a DICOM cine, a SEG or
+    RTSTRUCT gives every phase, and those that it is not drawn on are empty.
+    """
+    if is_label_map(path):
+        return _placed(read_image(path), image, str(path))
+    with ExitStack() as archives:
+        contents = Contents.of([path], Members(archives))
+        if contents.dicom and contents.dicom.drawings:
+            from segwright_shared.io.masks.dicom import mask_of
+
+            try:
+                return mask_of(contents.dicom, image)
+            except InputError as error:
+                raise type(error)(f"{path} cannot be read as a mask: {error}.") from None
+        if not contents.images:
+            raise InputError(f"{path} is DICOM, but holds no SEG or RTSTRUCT.")
+        if len(contents.images) == 1:
+            return _placed(read_member(contents.images[0]), image, str(path))
+        names = distinct_names(dict(enumerate((image_stem(x.name) for x in contents.images), 1)))
+        files = zip(names.values(), contents.images, strict=True)
+        return merged({name: partial(_read_member, file) for name, file in files}, image)
+
+
+def read_masks(first: Path, second: Path) -> tuple[Mask, Mask]:
+    """Two masks on one grid, which is the second's unless only the first has that of the image."""
+    masks = {path: read_mask(path) for path in (second, first) if is_label_map(path)}
+    if len(masks) == 2 and all(x.name.lower().endswith(".seg.nrrd") for x in masks):
+        # Slicer may crop each to its own labels.
+        grid = enclosing(list(masks.values()))
+    elif masks:
+        grid = max(masks.values(), key=lambda mask: math.prod(mask.shape))
+    else:
+        grid = enclosing([read_mask(second), read_mask(first)])
+    try:
+        a, b = (
+            _on_grid(masks[path], grid) if path in masks else read_mask(path, grid)
+            for path in (first, second)
+        )
+    except InputError as error:
+        raise InputError(f"{first} does not match {second}: {str(error).rstrip('.')}.") from None
+    return a, b
+
+
+def merged(readers: Mapping[str, Callable[[Volume | None], Mask]], image: Volume | None) -> Mask:
+    """One mask of a binary one for each structure. Each reader is given the grid."""
+    grid = image or max((read(None) for read in readers.values()), key=lambda x: x.data.size)
+
+    def parts() -> Iterator[Part]:
+        for name, read in readers.items():
+            mask = read(grid)
+            if len(values := label_values(mask.data)) > 1 or mask.is_cine:
+                fault = "has four axes" if mask.is_cine else f"holds {len(values)} labels"
+                raise InputError(
+                    f"There are several masks, so each should be of one structure, but that of "
+                    f"{name} {fault}. Keep one mask, or one for each structure."
+                )
+            yield name, np.nonzero(mask.data)
+
+    return flattened(grid, {name: value for value, name in enumerate(readers, 1)}, parts())
+
+
+def is_mask_file(path: Path) -> bool:
+    """Whether a file could be a mask: by its name, or as a SEG or RTSTRUCT, by its content."""
+    if has_image_suffix(path.name):
+        return True
+    head = Member.at(path, path.name).read(1024)
+    return (
+        is_dicom(head)
+        and any(uid in head for uid in DRAWING_CLASSES)
+        and DICOMDIR_CLASS not in head
+    )
+
+
+def is_label_map(path: Path) -> bool:
+    """Whether it is one file of voxels, and not DICOM or a folder."""
+    if is_folder(path):
+        return False
+    head = (member := Member.at(path, str(path))).read(HEAD_BYTES)
+    return bool(header_file(member)) or not (is_dicom(head) or head.startswith(ZIP_MAGICS))
+
+
+def _read_member(member: Member, image: Volume | None) -> Mask:
+    return _placed(read_member(member), image, member.shown)
+
+
+def _placed(volume: Volume, image: Volume | None, name: str) -> Mask:
+    """In whole numbers. If it names some of its values, all get a name."""
+    values = label_values(volume.data)
+    whole = values.round()
+    if len(np.unique(whole)) > MOST_LABELS or not np.allclose(values, np.abs(whole), 0, 0.01):
+        raise InputError(
+            f"{name} is not a mask: it should hold at most {MOST_LABELS} labels, "
+            "all whole numbers and none negative."
+        )
+    data = volume.data.round() if values.dtype.kind == "f" else volume.data
+    data = data.astype(np.min_scalar_type(int(whole.max(initial=0))), copy=False)
+    structures = dict(volume.structures) if isinstance(volume, Mask) else {}
+    if structures:
+        unnamed = set(map(int, whole)).difference([0], *structures.values())
+        structures |= {f"label_{value}": (value,) for value in sorted(unnamed)}
+    mask = Mask.of(replace(volume, data=data), structures)
+    try:
+        return _on_grid(mask, image) if image else mask
+    except InputError as error:
+        raise InputError(f"{name} does not match its image: {error}.") from None
+
+
+def _on_grid(mask: Mask, grid: Volume) -> Mask:
+    return Mask.of(padded_like(mask, grid), mask.structures)
