@@ -3,16 +3,13 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from segwright_inference.measurements.table import ANALYSES
 from segwright_inference.result import WRONG_INPUT, Quality
 from segwright_inference.segmentation import Segmentation
 from segwright_shared.io.study import ResultWarning
-from segwright_shared.metrics.appearance import Appearance, label_voxels, unfamiliar
+from segwright_shared.metrics.appearance import Appearance, label_voxels, looks_like_ct, unfamiliar
 from segwright_shared.models.limits import Limits
 
-AIR_HU = -900
 SAME_IMAGE_CORRELATION = 0.999
 MOST_LISTED = 4
 INFORMATIVE = {
@@ -66,9 +63,8 @@ def _wrong_images(
     segmentation: Segmentation, appearance: Appearance, limits: Limits | None
 ) -> Iterator[tuple[str, str]]:
     channels, samples = appearance.channels, appearance.samples
-    # A NIfTI file does not name its modality, but only CT has much of its image near -1000.
     is_mr = channels[0].modality == "MR" and not segmentation.study.is_dicom
-    if is_mr and np.mean(samples[0] < AIR_HU) >= 0.02:
+    if is_mr and looks_like_ct(samples[0]):
         yield "looks_like_ct", "The image has the values of CT, and the model was trained on MRI."
     features = appearance.correlations()
     for a, b in itertools.combinations(range(len(channels)), 2):

@@ -46,6 +46,10 @@ class Label(FrozenRecord):
         return (ABNORMALITY, LESION) if self.kind == "lesions" else (TISSUE, TISSUE)
 
 
+def mask_dtype(labels: Iterable[Label]) -> str:
+    return "uint8" if all(label.value < 2**8 for label in labels) else "uint16"
+
+
 def regions_of(labels: Iterable[Label]) -> dict[str, tuple[int, ...]]:
     """The values that make up each region."""
     regions: dict[str, tuple[int, ...]] = defaultdict(tuple)

@@ -28,6 +28,8 @@ class Case(FrozenRecord):
     `parts` is by the value of each label that it has, with 0 for all of them together.
     `thickness_mm` is by label too: twice its volume over its surface, which for a sheet is its own.
     `source` names the folder that it came from, in a dataset that was made of several.
+    `undrawn` are the labels that it lacks only because they were not drawn, and `unlabelled_share`
+    is the share of its voxels that were left to be ignored.
     """
 
     id: str
@@ -39,6 +41,8 @@ class Case(FrozenRecord):
     labelled_ml: float
     # A dataset's digest covers its cases' `repr`, and these follow from the rest.
     source: str = Field(default="", repr=False)
+    undrawn: tuple[int, ...] = Field(default=(), repr=False)
+    unlabelled_share: float = Field(default=0, repr=False)
     parts: dict[int, Parts] = Field(default_factory=dict, repr=False)
     thickness_mm: dict[int, float] = Field(default_factory=dict, repr=False)
     image_features: Features = Field(default_factory=dict, repr=False)
@@ -49,7 +53,10 @@ class Case(FrozenRecord):
 
 
 class Dataset(StoredRecord):
-    """`mirror_axes` says along which of z, y and x no label is known by where it lies."""
+    """`mirror_axes` says along which of z, y and x no label is known by where it lies.
+
+    `notes` say what was left out or changed as it was read.
+    """
 
     name: str
     layout: str
@@ -60,6 +67,7 @@ class Dataset(StoredRecord):
     thick_slices: bool
     mirror_axes: tuple[bool, bool, bool]
     terms: str | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def patients(self) -> set[str]:
@@ -71,24 +79,33 @@ class Dataset(StoredRecord):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def warnings(self) -> list[str]:
-        """Labels that will be learnt badly, or cannot be scored."""
+        """The notes, and labels that will be learnt badly or cannot be scored."""
         found = (self._warning(label) for label in self.labels if not label.ignored)
-        return [warning for warning in found if warning]
+        return [*self.notes, *filter(None, found)]
 
     def _warning(self, label: Label) -> str | None:
         lacking = [case.id for case in self.cases if not case.has(label)]
         patients = len({case.patient for case in self.cases_with(label)})
         if not patients:
             return f"No case has {label.name}, so no model can learn it."
+        if undrawn := [case.id for case in self.cases if label.value in case.undrawn]:
+            return (
+                f"{self._lacking(label, undrawn)} It is taken as not drawn there, and is left out "
+                "of their loss and scores. If it is truly absent, give it `partial: false` with "
+                "--labels."
+            ) + f" Only {patients} patient(s) have it." * (patients < FEW_PATIENTS)
         if lacking and patients < FEW_PATIENTS:
             return (
                 f"Only {patients} patient(s) have {label.name}, and {len(lacking)} of "
                 f"{len(self.cases)} cases lack it: too few to learn it well or to score it."
             )
         if lacking and (label.kind == "organ" or 2 * len(lacking) >= len(self.cases)):
-            listed = ", ".join(lacking[:LISTED_CASES]) + ", ..." * (len(lacking) > LISTED_CASES)
             return (
-                f"{len(lacking)} of {len(self.cases)} cases lack {label.name}: {listed}. Training "
-                "takes it to be absent there. If it was only not drawn, draw it or remove them."
+                f"{self._lacking(label, lacking)} Training takes it to be absent there. If it was "
+                "only not drawn, give it `partial: true` with --labels."
             )
         return None
+
+    def _lacking(self, label: Label, ids: list[str]) -> str:
+        listed = ", ".join(ids[:LISTED_CASES]) + (", ..." if len(ids) > LISTED_CASES else ".")
+        return f"{len(ids)} of {len(self.cases)} cases lack {label.name}: {listed}"

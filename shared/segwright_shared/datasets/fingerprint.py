@@ -23,6 +23,7 @@ class CaseFingerprint:
     """`intensities` is (channels, samples) inside the labels. The dicts are by label value.
 
     `offsets_mm` are (n, 3) places in each label, along the file's axes, from the body's centre.
+    `centres_mm` are in patient coordinates.
     """
 
     id: str
@@ -33,6 +34,7 @@ class CaseFingerprint:
     labelled_ml: float
     intensities: np.ndarray
     offsets_mm: dict[int, np.ndarray]
+    centres_mm: dict[int, np.ndarray]
     parts: dict[int, Parts]
     thickness_mm: dict[int, float]
     image_features: Features
@@ -69,13 +71,14 @@ def fingerprint(
     sample = np.unravel_index(labelled[:: len(labelled) // SAMPLES_PER_CASE + 1], mask.shape)
     return CaseFingerprint(
         id=case_id,
-        digest=_digest(images),
-        mask_digest=_digest(mask.data),
+        digest=digest(images),
+        mask_digest=digest(mask.data),
         grid=Volume(np.broadcast_to(0, mask.shape), mask.affine),
         extent=np.array([span.stop - span.start for span in box]) if box else np.zeros(3),
         labelled_ml=len(labelled) * mask.voxel_ml,
         intensities=np.array([image[sample] for image in images], np.float32),
         offsets_mm={value: (x.sample - centre) * mask.spacing_mm for value, x in labels.items()},
+        centres_mm={v: mask.affine[:3] @ (*x.sample.mean(axis=0), 1) for v, x in labels.items()},
         parts=parts,
         thickness_mm={
             value: _thickness_mm(mask.data[label.box] == value, mask.spacing_mm)
@@ -112,5 +115,5 @@ def _lie_apart(a: Box, b: Box) -> bool:
     return any(max(x.start, y.start) - min(x.stop, y.stop) > 1 for x, y in zip(a, b, strict=True))
 
 
-def _digest(array: np.ndarray) -> str:
+def digest(array: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()[:12]

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def inferred(
     labels: Sequence[Label],
     fingerprints: Fingerprints,
     thick_slices: bool,
-) -> dict[str, object]:
+) -> dict[str, Any]:
     """The fields of a `Dataset` that say what it means."""
     values = np.concatenate([each.intensities for each in fingerprints], axis=1)
     sideless = {x.value for x in labels if "side" in x.model_fields_set and x.side is None}
@@ -88,7 +89,10 @@ def _kind(label: Label, fingerprints: Fingerprints) -> Kind:
     """A label with no telling name is lesions if its number of parts often varies."""
     counts = [each.parts[label.value].count for each in fingerprints if label.value in each.parts]
     varies = bool(counts) and np.mean(np.not_equal(counts, np.median(counts))) > 0.15
-    is_lesions = names_lesions(label.name) or (is_placeholder(label.name) and varies)
+    # All that lies within a tumour is part of it.
+    is_lesions = any(map(names_lesions, (label.name, *label.regions))) or (
+        is_placeholder(label.name) and varies
+    )
     return "lesions" if is_lesions else "organ"
 
 

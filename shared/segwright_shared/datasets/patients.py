@@ -8,23 +8,29 @@ from dataclasses import replace
 from pathlib import Path
 
 from segwright_shared.datasets.layouts.files import image_key
-from segwright_shared.datasets.layouts.raw import RawDataset
+from segwright_shared.datasets.layouts.raw import RawCase, RawDataset
 from segwright_shared.errors import InputError
 
 
 def with_patients(raw: RawDataset, table: Path) -> RawDataset:
     """Take each case's patient from a table with the columns `case` and `patient`."""
     patients = _read_table(table)
+    rows = {case: next(filter(None, map(patients.get, _names(case))), set()) for case in raw.cases}
     faults = [
         f"{case.id}: {table.name} {'gives it several patients' if named else 'has no row for it'}"
-        for case in raw.cases
-        if len(named := patients[image_key(case.id)]) != 1
+        for case, named in rows.items()
+        if len(named) != 1
     ]
-    cases = [
-        replace(case, patient=min(patients[image_key(case.id)], default=case.id))
-        for case in raw.cases
-    ]
+    cases = [replace(case, patient=min(named, default=case.id)) for case, named in rows.items()]
     return replace(raw, cases=cases, faults=raw.faults + faults)
+
+
+def _names(case: RawCase) -> list[str]:
+    """A row may name a case, or one of its files."""
+    files = [*case.images, *case.masks]
+    return [
+        image_key(name) for name in (case.id, *files, *(Path(x).name for x in (case.id, *files)))
+    ]
 
 
 def _read_table(table: Path) -> dict[str, set[str]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from segwright_shared.datasets.layouts.raw import RawDataset
 from segwright_shared.errors import InputError
-from segwright_shared.vocabulary.names import structure_named
+from segwright_shared.vocabulary.names import name_key, structure_named
 
 
 def pooled(sources: Mapping[Path, RawDataset]) -> RawDataset:
@@ -37,12 +37,13 @@ def pooled(sources: Mapping[Path, RawDataset]) -> RawDataset:
             for case in raw.cases
         ],
         faults=[f"{name}: {fault}" for name, raw in raws.items() for fault in raw.faults],
+        notes=[f"{name}: {note}" for name, raw in raws.items() for note in raw.notes],
         terms=" ".join(dict.fromkeys(raw.terms for raw in raws.values() if raw.terms)) or None,
     )
 
 
 def _labels(raw: RawDataset) -> dict[int, str]:
-    return {x.value: structure_named(x.name) or x.name.casefold() for x in raw.labels}
+    return {x.value: structure_named(x.name) or name_key(x.name) for x in raw.labels}
 
 
 def _channels(raw: RawDataset) -> list[str]:

@@ -1,28 +1,26 @@
 """`dataset add`: check every case, then store them all or none."""
 
 import hashlib
-import os
 import textwrap
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from segwright_shared.atomic import staged
-from segwright_shared.datasets.checks import checked_case
+from segwright_shared.datasets.checks import checked_cases
 from segwright_shared.datasets.dataset import Dataset
-from segwright_shared.datasets.fingerprint import (
-    CaseFingerprint,
-    fingerprint,
-)
-from segwright_shared.datasets.labels_file import with_labels_file
+from segwright_shared.datasets.fingerprint import CaseFingerprint, digest, fingerprint
+from segwright_shared.datasets.labels_file import LabelsFile
 from segwright_shared.datasets.layouts.files import Files
-from segwright_shared.datasets.layouts.raw import RawCase, RawDataset
+from segwright_shared.datasets.layouts.raw import RawCase, RawDataset, for_each, listed
 from segwright_shared.datasets.layouts.table import find_raw_dataset
 from segwright_shared.datasets.meanings import inferred
+from segwright_shared.datasets.partial import undrawn_in
 from segwright_shared.datasets.patients import with_patients
 from segwright_shared.datasets.pooling import pooled
 from segwright_shared.datasets.registry import DatasetRegistry
@@ -30,16 +28,29 @@ from segwright_shared.errors import InputError
 from segwright_shared.geometry.orientation import has_thick_slices
 from segwright_shared.workspace.paths import CASES, DATASET, case_file
 
-MAX_READERS = 8
+
+class TakenCase(NamedTuple):
+    """A case of the folder, or one phase of it, as it was stored."""
+
+    raw: RawCase
+    fingerprint: CaseFingerprint
+    unlabelled_share: float
 
 
 def add_dataset(
-    datasets: DatasetRegistry, name: str, *paths: Path, labels_file: Path | None = None
+    datasets: DatasetRegistry,
+    name: str,
+    *paths: Path,
+    labels_file: Path | None = None,
+    on_paired: Callable[[Sequence[RawCase]], None] | None = None,
 ) -> Dataset:
     """Adding the same scans under the same name again changes nothing."""
     folder = datasets.folder(name)
-    sources = {path: _described(path, labels_file) for path in paths}
+    said = LabelsFile.read(labels_file) if labels_file else None
+    sources = {path: _described(path, said) for path in paths}
     raw = pooled(sources) if len(sources) > 1 else sources[paths[0]]
+    if on_paired and (paired := [case for case in raw.cases if case.masks]):
+        on_paired(paired)
     path = " with ".join(map(str, sources))
     if folder.exists():
         given, stored = _check_all(name, raw, path, None), datasets.get(name)
@@ -55,12 +66,21 @@ def add_dataset(
     return dataset
 
 
-def _described(path: Path, labels_file: Path | None) -> RawDataset:
-    raw, files = find_raw_dataset(path), Files(path)
+def _described(path: Path, said: LabelsFile | None) -> RawDataset:
+    raw, files = find_raw_dataset(path, said.structures if said else None), Files(path)
     for table in files.named("patients.csv")[:1]:
         raw = with_patients(raw, table)
     raw = _with_licence(raw, files)
-    return with_labels_file(raw, labels_file) if labels_file else raw
+    return _without_ignore(said.applied(raw) if said and raw.labels else raw)
+
+
+def _without_ignore(raw: RawDataset) -> RawDataset:
+    """As in nnU-Net, the label `ignore` marks the voxels that nobody labelled."""
+    for label in raw.labels:
+        if label.name.casefold() == "ignore":
+            cases = [replace(case, unlabelled=label.value) for case in raw.cases]
+            return replace(raw, labels=[x for x in raw.labels if x is not label], cases=cases)
+    return raw
 
 
 def _with_licence(raw: RawDataset, files: Files) -> RawDataset:
@@ -73,24 +93,35 @@ def _with_licence(raw: RawDataset, files: Files) -> RawDataset:
 
 
 def _check_all(name: str, raw: RawDataset, path: str, folder: Path | None) -> Dataset:
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_READERS)) as pool:
-        checked = list(pool.map(partial(_take_case, raw, folder), raw.cases))
-    fingerprints = [each for each in checked if isinstance(each, CaseFingerprint)]
+    checked = for_each(partial(_take_case, raw, folder), raw.cases)
+    taken = [case for each in checked if isinstance(each, list) for case in each]
+    fingerprints = [case.fingerprint for case in taken]
     faults = raw.faults + [each for each in checked if isinstance(each, str)]
     counts = Counter(case.id for case in raw.cases)
     faults += [f"{case}: {n} cases have this name" for case, n in counts.items() if n > 1]
-    patients = _joined_patients(raw, fingerprints)
+    patients = _joined_patients([case.raw.patient for case in taken], fingerprints)
     if not faults and len(set(patients)) < 2:
-        faults.append("it takes at least two patients, one to train on and one to score")
+        faults.append(_too_few(taken))
     if not faults and not any(s.labelled_ml for s in fingerprints):
         faults.append("every mask is empty")
     if faults:
         raise InputError("\n  ".join([f"{path} cannot be used as a dataset:", *faults]))
     spacings_mm = [np.sort(each.grid.spacing_mm) for each in fingerprints]
     thick_slices = has_thick_slices(np.median(spacings_mm, axis=0))
+    meanings = inferred(raw.channels, raw.labels, fingerprints, thick_slices)
+    unnamed = [case.raw.undrawn for case in taken]
+    undrawn = {
+        label.value: undrawn_in(given, label, fingerprints, unnamed)
+        for given, label in zip(raw.labels, meanings["labels"], strict=True)
+    }
+    meanings["labels"] = [x.replace(partial=any(undrawn[x.value])) for x in meanings["labels"]]
     cases = [
-        each.case(thick_slices, patient).replace(source=case.source)
-        for each, patient, case in zip(fingerprints, patients, raw.cases, strict=True)
+        case.fingerprint.case(thick_slices, patients[n]).replace(
+            source=case.raw.source,
+            undrawn=[value for value, by_case in undrawn.items() if by_case[n]],
+            unlabelled_share=case.unlabelled_share,
+        )
+        for n, case in enumerate(taken)
     ]
     content = (raw.channels, raw.labels, cases, [s.mask_digest for s in fingerprints])
     fields = {
@@ -100,27 +131,42 @@ def _check_all(name: str, raw: RawDataset, path: str, folder: Path | None) -> Da
         "cases": cases,
         "thick_slices": thick_slices,
         "terms": raw.terms,
+        "notes": raw.notes,
     }
-    return Dataset.model_validate(
-        fields | inferred(raw.channels, raw.labels, fingerprints, thick_slices)
-    )
+    return Dataset.model_validate(fields | meanings)
 
 
-def _take_case(raw: RawDataset, folder: Path | None, case: RawCase) -> CaseFingerprint | str:
+def _too_few(taken: Sequence[TakenCase]) -> str:
+    ids = listed([case.fingerprint.id for case in taken])
+    if len(taken) < 2:
+        cause = f"it has only the case {ids}" if taken else "it has no case"
+    elif len({case.raw.patient for case in taken}) > 1:
+        cause = f"{ids} share their images, and so count as one"
+    else:
+        cause = f"{ids} are all of one (a patients.csv can say otherwise)"
+    return f"it takes at least two patients, one to train on and one to score, but {cause}"
+
+
+def _take_case(raw: RawDataset, folder: Path | None, case: RawCase) -> list[TakenCase] | str:
     """Store a case and take its fingerprint, or say what is wrong with it."""
+    taken = []
     try:
-        images, mask = checked_case(raw, case)
+        for id, images, mask in checked_cases(raw, case):
+            arrays: dict[str, Any] = {"images": images, "mask": mask.data, "affine": mask.affine}
+            found, share = fingerprint(id, images, mask, raw.channels), 0.0
+            if mask.unlabelled is not None:
+                arrays["unlabelled"], share = mask.unlabelled, float(mask.unlabelled.mean())
+                found = replace(found, mask_digest=found.mask_digest + digest(mask.unlabelled))
+            if folder:
+                np.savez(folder / case_file(id), **arrays)
+            taken.append(TakenCase(case, found, share))
     except InputError as error:
         return f"{case.id}: {error}"
-    if folder:
-        np.savez(folder / case_file(case.id), images=images, mask=mask.data, affine=mask.affine)
-    return fingerprint(case.id, images, mask, raw.channels)
+    return taken
 
 
-def _joined_patients(raw: RawDataset, fingerprints: list[CaseFingerprint]) -> list[str]:
-    """Each case's patient. Patients who share an image are merged, to keep it in one split."""
-    named = {case.id: case.patient for case in raw.cases}
-    patients = [named[s.id] for s in fingerprints]
+def _joined_patients(patients: list[str], fingerprints: list[CaseFingerprint]) -> list[str]:
+    """Patients who share an image are merged, to keep it in one split."""
     first_with: dict[str, int] = {}
     for index, s in enumerate(fingerprints):
         same, other = patients[first_with.setdefault(s.digest, index)], patients[index]

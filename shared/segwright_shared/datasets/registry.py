@@ -7,6 +7,7 @@ import numpy as np
 from segwright_shared.datasets.dataset import Case, Dataset
 from segwright_shared.datasets.fingerprint import fingerprint
 from segwright_shared.datasets.meanings import inferred
+from segwright_shared.datasets.partial import Reference
 from segwright_shared.errors import NotFoundError
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study
@@ -36,12 +37,13 @@ class DatasetRegistry:
         dataset = Dataset.read(self.folder(name) / DATASET)
         return dataset if dataset.cases[0].image_features else self._fingerprinted(dataset)
 
-    def read_case(self, dataset: Dataset, case: Case) -> tuple[Study, Volume]:
+    def read_case(self, dataset: Dataset, case: Case) -> tuple[Study, Reference]:
         """A case's images and its mask, on their original grid."""
         with np.load(self.folder(dataset.name) / case_file(case.id)) as stored:
             affine = stored["affine"]
             study = Study([Volume(image, affine) for image in stored["images"]])
-            return study, Volume(stored["mask"], affine)
+            gaps = stored["unlabelled"] if case.unlabelled_share else None
+            return study, Reference(stored["mask"], affine, unlabelled=gaps, undrawn=case.undrawn)
 
     def _fingerprinted(self, dataset: Dataset) -> Dataset:
         """Format 1 stored no fingerprints. They are taken from its cases once, and cached."""

@@ -174,3 +174,8 @@ def _correlation(a: np.ndarray, b: np.ndarray) -> float:
 
 def _rounded(features: Mapping[str, float | np.floating]) -> Features:
     return {key: round(float(value), 3) for key, value in features.items()}
+
+
+def looks_like_ct(values: np.ndarray) -> bool:
+    """A NIfTI file does not name its modality, but only CT has much of its image near -1000."""
+    return bool(np.mean(values < -900) >= 0.02)

@@ -16,9 +16,9 @@ ACDC_TERMS = (
 
 
 def find_dataset(files: Files) -> RawDataset | None:
-    found = files.matching(r"((?:.*/)?([^/]+)_frame\d+)(?:_gt)?")
+    found = files.matching(r"((?:.*/)?([^/]+)_frame\d+)(_gt)?")
     frames = {match[1]: match[2] for match in found}
-    if not frames:
+    if not any(match[3] and match[1] in files.images for match in found):
         return None
     cases = [
         RawCase(Path(key).name, patient, partial(read_files, files, [key], f"{key}_gt"))

@@ -1,29 +1,28 @@
-"""DICOM studies with their SEGs: a case for each volume, or phase of a cine, that has one."""
+"""DICOM studies with their SEGs or RTSTRUCTs: a case for each volume or phase that has one."""
 
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from segwright_shared.channels import Channel
 from segwright_shared.datasets.layouts.files import Files
-from segwright_shared.datasets.layouts.raw import RawCase, RawDataset
+from segwright_shared.datasets.layouts.raw import RawCase, RawDataset, listed
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.grids import onto_grid
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.alignment import aligned
 from segwright_shared.io.contents import Contents
 from segwright_shared.io.dicom.catalogue import Catalogue
-from segwright_shared.io.dicom.grouping import find_stacks, grouped
-from segwright_shared.io.dicom.joining import join_stacks
+from segwright_shared.io.dicom.grouping import grouped
 from segwright_shared.io.dicom.rules import contrast_of
 from segwright_shared.io.dicom.stack import Stack
 from segwright_shared.io.dicom.volume import read_stack
-from segwright_shared.io.masks.seg import FrameIndex, Seg, StackPhase, latest, paint
+from segwright_shared.io.masks.dicom import frame_index, read_drawing
+from segwright_shared.io.masks.drawing import Drawing, StackPhase, drawn, latest
+from segwright_shared.io.masks.mask import Mask
+from segwright_shared.io.masks.seg import Seg
 from segwright_shared.io.members import Members
-from segwright_shared.labels import Label
 
 COMPANIONS = ("FLAIR", "T1", "T1c", "T2")
 
@@ -31,52 +30,67 @@ COMPANIONS = ("FLAIR", "T1", "T1c", "T2")
 def find_dataset(files: Files) -> RawDataset | None:
     # The cases are read later, so zips stay open for as long as the source is kept.
     catalogue = Contents.found_in(files.root, Members(ExitStack(), is_limited=False)).dicom
-    if not (catalogue and catalogue.segmentations):
+    if not (catalogue and catalogue.drawings and (catalogue.frames or not files.images)):
         return None
-    stacks = join_stacks(find_stacks(catalogue.frames))
-    drawn, faults = _drawn(catalogue, FrameIndex(stacks))
-    if not drawn:
-        raise InputError("\n  ".join([f"{files.root} has no SEG that can be used:", *faults]))
-    labels = _labels([seg for segs in drawn.values() for seg in segs])
-    values = {label.name: label.value for label in labels}
-    channels, companions = _channels([target.stack for target in drawn], stacks)
-    cases = []
-    for number, targets in enumerate(grouped(sorted(drawn, key=_order), _patient), 1):
+    stacks, found, faults = _targets(catalogue)
+    used = {}
+    for target, drawings in found.items():
+        try:
+            used[target] = latest(drawings)
+        except InputError as error:
+            faults.append(str(error))
+    if not used:
+        heading = f"{files.root} has no SEG or RTSTRUCT that can be used:"
+        raise InputError("\n  ".join([heading, *faults]))
+    channels, companions = _channels([target.stack for target in used], stacks)
+    cases, replaced = [], []
+    for number, targets in enumerate(grouped(sorted(used, key=_order), _patient), 1):
         patient = f"patient-{number:03}"
         for count, target in enumerate(targets, 1):
-            read = partial(_read, target, companions[target.stack], drawn[target], values)
-            cases.append(RawCase(f"{patient}-{count}", patient, read))
-    return RawDataset("DICOM with SEG", channels, labels, cases, faults)
-
-
-def _drawn(
-    catalogue: Catalogue, index: FrameIndex
-) -> tuple[dict[StackPhase, list[Seg]], list[str]]:
-    found, drawn = defaultdict(list), {}
-    faults = [f"{catalogue.unreadable} x a damaged DICOM file"] * bool(catalogue.unreadable)
-    for member in catalogue.segmentations:
-        try:
-            seg = Seg.read(member)
-            found[index.target_of(seg)].append(seg)
-        except InputError as error:
-            faults.append(str(error))
-    for target, segs in found.items():
-        try:
-            drawn[target] = latest(segs)
-        except InputError as error:
-            faults.append(str(error))
-    return drawn, faults
-
-
-def _labels(segs: list[Seg]) -> list[Label]:
-    """Segments are matched by name, since a viewer may number them afresh."""
-    fullest_first = sorted(segs, key=lambda seg: -len(seg.names))
-    names = dict.fromkeys(
-        seg.names[number] for seg in fullest_first for number in sorted(seg.names)
+            own = [target.stack, *companions[target.stack]]
+            images = tuple(f"series {stack.number} ({stack.summary})" for stack in own)
+            masks = tuple(each.member.shown for each in used[target])
+            read = partial(_read, target, own[1:], used[target])
+            cases.append(RawCase(f"{patient}-{count}", patient, read, images=images, masks=masks))
+            replaced += [cases[-1].id] * (len({x.uid for x in found[target]}) > len(masks))
+    kinds = " and ".join(
+        sorted({each.kind for drawings in used.values() for each in drawings})[::-1]
     )
-    if len(names) > 255:
-        raise InputError(f"The SEGs have {len(names)} segment names; the limit is 255.")
-    return [Label(value=value, name=name) for value, name in enumerate(names, 1)]
+    studies = {stack.series[0].study_uid for stack in stacks}
+    bare = len(studies - {target.stack.series[0].study_uid for target in found})
+    notes = [
+        *[f"Only the newest drawing was used for {listed(replaced)}."] * bool(replaced),
+        *[f"{bare} of {len(studies)} studies have no mask, and were left out."] * bool(bare),
+    ]
+    return RawDataset(f"DICOM with {kinds}", channels, [], cases, faults, notes=notes)
+
+
+def _targets(
+    catalogue: Catalogue,
+) -> tuple[list[Stack], dict[StackPhase, list[Drawing]], list[str]]:
+    """Every stack, the drawings of each volume, and the faults."""
+    drawings, found = [], defaultdict(list)
+    faults = [f"{catalogue.unreadable} x a damaged DICOM file"] * bool(catalogue.unreadable)
+    for member, modality in catalogue.drawings:
+        try:
+            drawings.append(_in_lower_case(read_drawing(member, modality)))
+        except InputError as error:
+            faults.append(str(error))
+    index = frame_index(catalogue, drawings)
+    for drawing in (each for each in drawings if each.names):
+        try:
+            target = index.target_of(drawing)
+        except InputError as error:
+            faults.append(str(error))
+        else:
+            found[target].append(drawing)
+    return list(index.stacks), found, faults
+
+
+def _in_lower_case(drawing: Drawing) -> Drawing:
+    """An RTSTRUCT's names stay as they are, since a planning system matches them to the letter."""
+    names = {number: "_".join(name.casefold().split()) for number, name in drawing.names.items()}
+    return replace(drawing, names=names) if isinstance(drawing, Seg) else drawing
 
 
 def _channels(
@@ -85,7 +99,9 @@ def _channels(
     """The labelled series, then each other MR contrast that every study has exactly once."""
     modalities = {stack.series[0].modality for stack in labelled}
     if len(modalities) > 1:
-        raise InputError(f"The SEGs are drawn on {' and '.join(sorted(modalities))}. Use one kind.")
+        raise InputError(
+            f"The masks are drawn on {' and '.join(sorted(modalities))}. Use one kind."
+        )
     modality = min(modalities)
     kinds = {"cine" if stack.phases > 1 else contrast_of(stack) for stack in labelled}
     names = [(len(kinds) == 1 and kinds.pop()) or modality or "image"]
@@ -103,15 +119,14 @@ def _channels(
 
 
 def _read(
-    target: StackPhase, companions: list[Stack], segs: list[Seg], values: dict[str, int]
+    target: StackPhase, companions: list[Stack], drawings: list[Drawing]
 ) -> tuple[list[Volume], Volume]:
     images = [read_stack(*target), *map(read_stack, companions)]
     study = aligned([(f"series {image.stack.number}", image) for image in images])
-    grid = study.tilted or study.channels[0]
-    mask = replace(grid, data=np.zeros(grid.shape, np.uint8))
-    for seg in segs:
-        paint(seg, mask, values)
-    return study.channels, onto_grid(mask, study.channels[0], nearest=True)
+    mask = drawn([drawings], images[0])
+    return study.channels, Mask.of(
+        onto_grid(mask, study.channels[0], nearest=True), mask.structures
+    )
 
 
 def _order(target: StackPhase) -> tuple[str, int]:

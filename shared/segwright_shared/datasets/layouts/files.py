@@ -1,5 +1,6 @@
 """The files of a dataset's folder, found whatever their letter case or compression."""
 
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -16,8 +17,10 @@ def image_key(name: str) -> str:
 
 
 class Files:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    """`ending` is the one that a missing image is said to have."""
+
+    def __init__(self, root: Path, ending: str = ".nii.gz") -> None:
+        self.root, self.ending = root, ending
         self.paths = list(files_under(root, skip=r"\..*", needed=(".csv", ".json")))
         self.images: dict[str, list[Path]] = defaultdict(list)
         for path in self.paths:
@@ -26,6 +29,13 @@ class Files:
 
     def key(self, path: Path) -> str:
         return image_key(path.relative_to(self.root).as_posix())
+
+    def key_of(self, stated: str) -> str:
+        """For a path in a description, which may lead out of the folder."""
+        key, path = image_key(stated), self.root / stated.strip().replace("\\", "/")
+        if key not in self.images and os.path.isfile(path):  # noqa: PTH113 (it never raises)
+            self.images[key] = [path]
+        return key
 
     def named(self, name: str) -> list[Path]:
         return distinct([path for path in self.paths if path.name.lower() == name])
@@ -41,7 +51,7 @@ class Files:
 
     def read(self, key: str) -> Volume:
         if key not in self.images:
-            raise InputError(f"{key}.nii.gz is missing")
+            raise InputError(f"{key}{self.ending} is missing")
         first, *others = self.images[key]
         volume = read_image(first)
         for other in others:
@@ -51,7 +61,12 @@ class Files:
 
 
 def read_files(files: Files, images: list[str], mask: str) -> tuple[list[Volume], Volume]:
-    """A case's channels and mask. A 4D file holds several channels, as in the Decathlon."""
     volumes = [files.read(key) for key in images]
-    channels = [Volume(data, volume.affine) for volume in volumes for data in volume.phases]
-    return channels, files.read(mask)
+    return with_channels(volumes, files.read(mask))
+
+
+def with_channels(images: list[Volume], mask: Volume) -> tuple[list[Volume], Volume]:
+    """A fourth axis holds channels, as in the Decathlon, unless the mask has phases too."""
+    if mask.is_cine:
+        return images, mask
+    return [Volume(data, image.affine) for image in images for data in image.phases], mask

@@ -15,6 +15,8 @@ from segwright_shared.geometry.volume import Volume
 from segwright_shared.labels import Label
 from segwright_shared.models.preprocessing import measure_intensities
 
+UNLABELLED = -1
+
 
 def pack_dataset(datasets: DatasetRegistry, name: str, path: Path) -> None:
     dataset = datasets.get(name)
@@ -28,6 +30,8 @@ def pack_dataset(datasets: DatasetRegistry, name: str, path: Path) -> None:
                 ranges.append((scale.low, scale.high))
                 images.append(np.interp(volume.data, ranges[-1], (0, 255)).round().astype(np.uint8))
             arrays = {"images": images, "ranges": ranges, "mask": mask.data, "affine": mask.affine}
+            if mask.unlabelled is not None:
+                arrays["mask"] = np.where(mask.unlabelled, np.int32(UNLABELLED), mask.data)
             for key, array in arrays.items():
                 with archive.open(f"{number}_{key}.npy", "w", force_zip64=True) as member:
                     np.save(member, np.asfortranarray(array))
@@ -42,7 +46,14 @@ def open_packed(path: Path) -> RawDataset:
             f"{path} is a file, but not one from `segwright dataset pack`. Give a folder."
         ) from None
     cases = [
-        RawCase(case.id, case.patient, partial(_read_case, path, number), case.source)
+        RawCase(
+            case.id,
+            case.patient,
+            partial(_read_case, path, number),
+            case.source,
+            unlabelled=UNLABELLED,
+            undrawn=case.undrawn,
+        )
         for number, case in enumerate(dataset.cases)
     ]
     return RawDataset(

@@ -9,9 +9,9 @@ from segwright_shared.labels import Label
 
 
 def find_dataset(files: Files) -> RawDataset | None:
-    folders = {match[1] for match in files.matching(r"(.+)/(?:wmh|pre/flair|pre/t1)")}
-    if not folders:
+    if not (files.matching(r".+/pre/(flair|t1)") and files.matching(r".+/wmh")):
         return None
+    folders = {match[1] for match in files.matching(r"(.+)/(?:wmh|pre/flair|pre/t1)")}
     cases = [
         RawCase(
             folder,

@@ -27,6 +27,9 @@ class Mask(Volume):
         """Empty if the file names nothing."""
         return tuple(labels_of(self.structures))
 
+    def names_of(self, value: int) -> list[str]:
+        return [name for name, values in self.structures.items() if value in values]
+
     @classmethod
     def of(cls, volume: Volume, structures: Mapping[str, tuple[int, ...]]) -> Self:
         return cls(volume.data, volume.affine, volume.header, structures=structures)
@@ -57,8 +60,7 @@ def flattened(
                 counts[names] += count
         data[voxels] = new[old]
     numbers = numbered(values, +counts)
-    table = np.array([numbers.get(names, 0) for names in codes])
-    data = table.astype(np.min_scalar_type(table.max()))[data]
+    data = relabelled(data, {code: numbers.get(names, 0) for names, code in codes.items()})
     return Mask(data, grid.affine, grid.header, structures=structures_of(values, numbers))
 
 
@@ -107,3 +109,11 @@ def distinct_names(names: Mapping[int, str]) -> dict[int, str]:
         number: text if text and counts[name_key(text)] == 1 else f"{text or 'segment'}_{number}"
         for number, text in texts.items()
     }
+
+
+def relabelled(data: np.ndarray, values: Mapping[int, int]) -> np.ndarray:
+    """In the narrowest type. A value that has no entry becomes 0."""
+    dtype = np.min_scalar_type(max(values.values(), default=0))
+    table = np.zeros(max(int(data.max()), *values, 0) + 1, dtype)
+    table[list(values)] = list(values.values())
+    return table[data]

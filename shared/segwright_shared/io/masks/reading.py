@@ -15,10 +15,10 @@ from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.contents import Contents, is_dicom
 from segwright_shared.io.folders import is_folder
 from segwright_shared.io.masks.mask import Mask, Part, distinct_names, flattened
-from segwright_shared.io.members import HEAD_BYTES, ZIP_MAGICS, Member, Members
+from segwright_shared.io.members import HEAD_BYTES, ZIP_MAGICS, Member, Members, files_of
 from segwright_shared.io.readers import has_image_suffix, image_stem, read_image, read_member
 from segwright_shared.io.voxels import header_file
-from segwright_shared.labels import MOST_LABELS
+from segwright_shared.labels import HIGHEST_VALUE, MOST_LABELS
 from segwright_shared.metrics.masks import label_values
 
 # The SOP classes of a SEG, a label map SEG and an RT structure set.
@@ -33,12 +33,14 @@ def read_mask(path: Path, image: Volume | None = None) -> Mask:
     RTSTRUCT gives every phase, and those that it is not drawn on are empty.
     """
     if is_label_map(path):
-        return _placed(read_image(path), image, str(path))
+        return as_mask(read_image(path), image, str(path))
     with ExitStack() as archives:
         contents = Contents.of([path], Members(archives))
         if contents.dicom and contents.dicom.drawings:
             from segwright_shared.io.masks.dicom import mask_of
 
+            if not contents.dicom.frames and any(has_image_suffix(x.name) for x in files_of(path)):
+                raise InputError(f"{path} holds masks as DICOM and as images. Give one of them.")
             try:
                 return mask_of(contents.dicom, image)
             except InputError as error:
@@ -46,7 +48,7 @@ def read_mask(path: Path, image: Volume | None = None) -> Mask:
         if not contents.images:
             raise InputError(f"{path} is DICOM, but holds no SEG or RTSTRUCT.")
         if len(contents.images) == 1:
-            return _placed(read_member(contents.images[0]), image, str(path))
+            return as_mask(read_member(contents.images[0]), image, str(path))
         names = distinct_names(dict(enumerate((image_stem(x.name) for x in contents.images), 1)))
         files = zip(names.values(), contents.images, strict=True)
         return merged({name: partial(_read_member, file) for name, file in files}, image)
@@ -111,10 +113,10 @@ def is_label_map(path: Path) -> bool:
 
 
 def _read_member(member: Member, image: Volume | None) -> Mask:
-    return _placed(read_member(member), image, member.shown)
+    return as_mask(read_member(member), image, member.shown)
 
 
-def _placed(volume: Volume, image: Volume | None, name: str) -> Mask:
+def as_mask(volume: Volume, image: Volume | None, name: str) -> Mask:
     """In whole numbers. If it names some of its values, all get a name."""
     values = label_values(volume.data)
     whole = values.round()
@@ -126,6 +128,8 @@ def _placed(volume: Volume, image: Volume | None, name: str) -> Mask:
     data = volume.data.round() if values.dtype.kind == "f" else volume.data
     data = data.astype(np.min_scalar_type(int(whole.max(initial=0))), copy=False)
     structures = dict(volume.structures) if isinstance(volume, Mask) else {}
+    if structures and whole.max(initial=0) > HIGHEST_VALUE:
+        structures = {}
     if structures:
         unnamed = set(map(int, whole)).difference([0], *structures.values())
         structures |= {f"label_{value}": (value,) for value in sorted(unnamed)}
