@@ -8,16 +8,15 @@ import numpy as np
 from segwright_inference.segmentation import Correction, Segmentation
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.bounds import bounding_box
-from segwright_shared.geometry.grids import reordered_like
+from segwright_shared.geometry.grids import padded_like
 from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.masks.mask import Mask, distinct_names
 from segwright_shared.io.study import Study
-from segwright_shared.labels import Label
+from segwright_shared.labels import HIGHEST_VALUE, Label, labels_of
 from segwright_shared.metrics.masks import label_values, relabelled, whole_labels
 from segwright_shared.models.card import ModelCard
 from segwright_shared.vocabulary.names import (
     is_placeholder,
-    name_key,
-    names_lesions,
     structure_named,
 )
 
@@ -40,10 +39,13 @@ def corrected(
         mask: On the grid that the scan was read on, in any axis order. A cine's empty phases are
             taken as not drawn.
         card: The model that lends its labels. Without it, they are made of `names`.
-        names: The mask's own names for its values. They are matched to the model's.
+        names: The mask's own names for its values, unless it is a `Mask`.
+            They are matched to the model's.
         ed_phase, es_phase: End-diastole and end-systole, counted from 0. By default they are the
             drawn phases with the largest and smallest left ventricle.
     """
+    structures = {name: (v,) for v, name in distinct_names(names or {}).items()}
+    named = Mask.of(mask, mask.structures if isinstance(mask, Mask) else structures)
     mask = whole_labels(mask, "The mask")
     if study is None:
         study = Study([_stand_in(mask)])
@@ -53,9 +55,9 @@ def corrected(
     values = label_values(mask.data).tolist()
     if card:
         labels = card.method.scored_labels
-        mask = replace(mask, data=relabelled(mask.data, _model_values(values, names or {}, card)))
+        mask = replace(mask, data=relabelled(mask.data, _model_values(values, named, card)))
     else:
-        labels = _own_labels(values, names or {})
+        labels = _own_labels(values, named)
     chosen = {name: n for name, n in (("ed", ed_phase), ("es", es_phase)) if n is not None}
     segmentation = Segmentation(card, study, mask, correction=Correction(labels, chosen))
     _check_phases(segmentation, list(chosen.values()))
@@ -73,21 +75,18 @@ def _placed(mask: Volume, image: Volume) -> Volume:
     try:
         if len(mask.phases) != len(image.phases):
             raise InputError(f"it has {len(mask.phases)} phase(s), not {len(image.phases)}")
-        return reordered_like(mask, image)
+        return padded_like(mask, image)
     except InputError as error:
         raise InputError(f"The mask does not match its image: {error}.") from None
 
 
-def _model_values(
-    values: Sequence[int], names: Mapping[int, str], card: ModelCard
-) -> dict[int, int]:
+def _model_values(values: Sequence[int], mask: Mask, card: ModelCard) -> dict[int, int]:
     """By name where the mask gives one, since a viewer may number its segments afresh."""
     labels = card.method.labels
-    by_name = {name_key(label.name): label for label in labels}
+    names, matched = {x.value: x.name for x in mask.labels}, mask.values_among(labels)
     by_value = {label.value: label for label in labels}
     found = {
-        value: by_name.get(name_key(name := names.get(value, "")))
-        or (by_value.get(value) if is_placeholder(name) else None)
+        value: by_value.get(matched.get(value, value * is_placeholder(names.get(value, ""))))
         for value in values
     }
     if unknown := [f"{v} {names.get(v, '')[:64]}".strip() for v in values if not found[v]]:
@@ -99,17 +98,17 @@ def _model_values(
     return {value: 0 if x.ignored else x.value for value, x in found.items() if x}
 
 
-def _own_labels(values: Sequence[int], names: Mapping[int, str]) -> list[Label]:
-    named = {value: names.get(value) or f"label_{value}" for value in sorted({*values, *names})}
-    every = list(named.values())
+def _own_labels(values: Sequence[int], mask: Mask) -> list[Label]:
+    if max(values, default=0) > HIGHEST_VALUE:
+        raise InputError(f"The mask holds {max(values)}, and the highest label is {HIGHEST_VALUE}.")
+    unnamed = set(values).difference(*mask.structures.values())
+    structures = {**mask.structures, **{f"label_{value}": (value,) for value in unnamed}}
     return [
-        Label(
-            value=value,
-            name=name if every.count(name) == 1 else f"{name}_{value}",
-            kind="lesions" if names_lesions(name) else "organ",
-            structure=structure_named(name),
+        label.replace(
+            kind="lesions" if label.is_named_as_lesions else "organ",
+            structure=structure_named(label.name),
         )
-        for value, name in (named or {1: "label_1"}).items()
+        for label in labels_of(structures or {"label_1": (1,)})
     ]
 
 

@@ -14,7 +14,7 @@ from segwright_inference.segmentation import Segmentation
 from segwright_shared.geometry.bounds import bounding_box
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import ResultWarning
-from segwright_shared.labels import Label
+from segwright_shared.labels import Label, values_by_name
 from segwright_shared.models.card import INTENDED_USE
 
 
@@ -63,7 +63,8 @@ def _volumes_ml(curve_ml: np.ndarray, drawn: Sequence[int]) -> float | list[floa
 def _curves_ml(mask: Volume, labels: Sequence[Label]) -> dict[str, np.ndarray]:
     box = bounding_box(mask.data.max(axis=3) if mask.is_cine else mask.data) or (slice(0),)
     phases = [phase[box].ravel("K") for phase in mask.phases]
+    counts = {x.value: [np.count_nonzero(phase == x.value) for phase in phases] for x in labels}
     return {
-        label.name: np.array([np.count_nonzero(x == label.value) for x in phases]) * mask.voxel_ml
-        for label in labels
+        name: np.sum([counts[value] for value in values], axis=0) * mask.voxel_ml
+        for name, values in values_by_name(labels).items()
     }

@@ -98,7 +98,7 @@ def _in_smallest_box(study: Study, predictor: Predictor, probabilities: bool) ->
         if not is_cut and (overlap.all() or not needs_every_label):
             break
     with predictor.watch("refine"):
-        mask = replace(first, data=np.zeros(first.data.shape, np.uint8, order="F"))
+        mask = replace(first, data=np.zeros(first.data.shape, masks[0].dtype, order="F"))
         for phase, labels in zip(mask.phases, masks, strict=True):
             grid.orientation.to_network(phase)[grid.native_box(box)] = labels
     confidence = np.mean(overlap[found] / total[found]) if (found := overlap > 0).any() else 0

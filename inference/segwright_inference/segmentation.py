@@ -22,7 +22,7 @@ class Correction(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """`mask` is uint8 in the user's label values, with the shape of the study's first channel.
+    """`mask` holds the user's label values, with the shape of the study's first channel.
 
     `probabilities` takes a label's value to its float32 map, which is made when it is asked for.
     `confidence` is the Dice that they expect. `warnings` are the pipeline's; the study holds those
@@ -46,6 +46,11 @@ class Segmentation:
             return self.correction.labels
         assert self.card
         return self.card.method.scored_labels
+
+    @property
+    def algorithm_type(self) -> str:
+        """How the mask was made, in DICOM's words."""
+        return "MANUAL" if not self.card else "SEMIAUTOMATIC" if self.correction else "AUTOMATIC"
 
     @cached_property
     def drawn_phases(self) -> list[int]:

@@ -16,9 +16,8 @@ from segwright_inference.outputs.writing import write_outputs
 from segwright_inference.result import Result
 from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError
-from segwright_shared.io.alignment import as_phases
 from segwright_shared.io.inputs import Input, read_study
-from segwright_shared.io.readers import read_image
+from segwright_shared.io.masks.reading import joined_phases, read_mask
 from segwright_shared.io.study import Study
 from segwright_shared.logs import quiet_pydicom
 from segwright_shared.models.card import ModelCard
@@ -48,7 +47,8 @@ def measure(
     The parameters are those of `segment`, but for these.
 
     Args:
-        mask: A file or an image in memory; or two, of end-diastole and end-systole.
+        mask: A file in any format of masks, or an image in memory; or two, of end-diastole and
+            end-systole.
         image: The scan, which lends its grid and its patient. Pictures and DICOM outputs need it.
         model: Lends its label names, and so its measurements. No network is run.
         ed_phase, es_phase: End-diastole and end-systole, counted from 0. By default they are the
@@ -62,7 +62,8 @@ def measure(
         with as_inputs(image, affine) as inputs:
             study = _read_scan(inputs, card, series)
     with as_inputs(mask, affine, "mask") as inputs:
-        drawn = as_phases([(each.path.name, read_image(each.path)) for each in inputs])
+        grid = study and (study.tilted or study.channels[0])
+        drawn = joined_phases([(each.path.name, read_mask(each.path, grid)) for each in inputs])
     segmentation = corrected(study, drawn, card, ed_phase=ed_phase, es_phase=es_phase)
     if out:
         return write_outputs(segmentation, Path(out), formats, vitals)

@@ -17,6 +17,7 @@ from segwright_searcher.service import run_search
 from segwright_searcher.store import SearchStore
 from segwright_shared.datasets import register
 from segwright_shared.datasets.dataset import Dataset
+from segwright_shared.datasets.layouts.raw import RawCase
 from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import InputError, SegwrightError
 from segwright_shared.extras import require_trainer
@@ -36,19 +37,22 @@ def add_dataset(
     name: str,
     path: str | PathLike[str] | Sequence[str | PathLike[str]],
     labels: str | PathLike[str] | None = None,
+    *,
+    on_paired: Callable[[Sequence[RawCase]], None] | None = None,
 ) -> Dataset:
     """Check the labelled scans at `path`, and keep a copy of them under `name`.
 
     Several paths, such as one for each centre, make one dataset.
     `labels` is a YAML file that names the labels, and sets their kinds and sides. The result's
-    `warnings` point out labels that are rare, or missing from some cases.
+    `warnings` point out labels that are rare, or missing from some cases. Where no file says which
+    mask goes with which images, `on_paired` is given the cases, with their `images` and `masks`.
     """
     datasets = DatasetRegistry(Workspace.from_settings())
     paths = [Path(path)] if isinstance(path, str | PathLike) else [Path(each) for each in path]
     if not paths:
         raise InputError("Give at least one folder of labelled scans.")
     return register.add_dataset(
-        datasets, name, *paths, labels_file=Path(labels) if labels else None
+        datasets, name, *paths, labels_file=Path(labels) if labels else None, on_paired=on_paired
     )
 
 

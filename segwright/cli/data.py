@@ -1,5 +1,8 @@
 """`dataset` and `convert`."""
 
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +14,7 @@ from segwright_shared.errors import InputError
 
 if TYPE_CHECKING:
     from segwright_shared.datasets.dataset import Dataset
+    from segwright_shared.datasets.layouts.raw import RawCase
 
 app = typer.Typer()
 datasets = typer.Typer(help="Register labelled scans.", no_args_is_help=True)
@@ -27,10 +31,17 @@ def add(
     ] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Check and copy a dataset: ACDC, WMH challenge, Decathlon, nnU-Net, or DICOM with SEGs."""
+    """Check and copy a dataset: images with their masks, in folders as they lie."""
     from segwright.api.training import add_dataset
 
-    dataset = add_dataset(name, path, labels)
+    def show_pairs(cases: "Sequence[RawCase]") -> None:
+        with redirect_stdout(sys.stderr if json else sys.stdout):
+            for case in cases:
+                patient = f" (patient {case.patient})" * (case.patient != case.id)
+                print(f"{case.id}{patient}: {', '.join(case.images)} with {', '.join(case.masks)}")
+            print()
+
+    dataset = add_dataset(name, path, labels, on_paired=show_pairs)
     show_json(dataset) if json else _show_one(dataset)
     _warn(dataset)
 
@@ -39,13 +50,16 @@ def add(
 def show(name: str, json: JsonFlag = False) -> None:
     """Show what a dataset's channels and labels are, and how many cases have each label."""
     from segwright_shared.datasets.registry import DatasetRegistry
+    from segwright_shared.labels import regions_of
     from segwright_shared.workspace.paths import Workspace
 
     dataset = DatasetRegistry(Workspace.from_settings()).get(name)
     if json:
         labels = [x.model_dump() | {"cases": len(dataset.cases_with(x))} for x in dataset.labels]
         counts = {"cases": len(dataset.cases), "patients": len(dataset.patients), "labels": labels}
-        show_json(dataset.model_dump(exclude={"cases"}) | counts)
+        show_json(
+            dataset.model_dump(exclude={"cases"}) | counts | {"regions": regions_of(dataset.labels)}
+        )
     else:
         _show_one(dataset)
     _warn(dataset)
@@ -94,6 +108,8 @@ def convert(
 
 
 def _show_one(dataset: "Dataset") -> None:
+    from segwright_shared.labels import regions_of
+
     _show([dataset])
     print()
     show_table(
@@ -114,6 +130,10 @@ def _show_one(dataset: "Dataset") -> None:
             for x in dataset.labels
         ],
     )
+    for name, values in regions_of(dataset.labels).items():
+        print(f"Region {name}: {', '.join(map(str, values))}")
+    if partly := sum(bool(case.unlabelled_share) for case in dataset.cases):
+        print(f"{partly} case(s) have voxels marked `ignore`, which no loss or score will count.")
     axes = [axis for axis, is_free in zip("zyx", dataset.mirror_axes, strict=True) if is_free]
     print(f"\nTraining may mirror along: {', '.join(axes) or 'no axis'}.")
     if dataset.terms:

@@ -56,9 +56,11 @@ def show(model: str, json: JsonFlag = False) -> None:
 
 
 def show_scores(card: "ModelCard") -> None:
-    """A row for every label, scored or not, with the parent's Dice beside it."""
+    """A row for every label and region, scored or not, with the parent's Dice beside it."""
+    from segwright_shared.labels import values_by_name
+
     parent, rows = card.scores.parent, []
-    for name in (label.name for label in card.method.scored_labels):
+    for name in values_by_name(card.method.scored_labels):
         if (scores := card.scores.labels.get(name)) is None:
             row: list[str | None] = [name, "not scored", None, None, None]
         else:

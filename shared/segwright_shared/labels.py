@@ -9,13 +9,15 @@ from pydantic import Field
 from segwright_shared.records import FrozenRecord
 from segwright_shared.vocabulary.codes import ABNORMALITY, TISSUE, Code
 from segwright_shared.vocabulary.lesions import LESION
-from segwright_shared.vocabulary.names import STRUCTURES
+from segwright_shared.vocabulary.names import STRUCTURES, names_lesions
 from segwright_shared.vocabulary.sides import Side
 
 Kind = Literal["organ", "lesions"]
 
 MOST_LABELS = 255
 HIGHEST_VALUE = 2**16 - 1
+REST = "_only"
+"""Ends the name of what a region holds besides the structures within it."""
 
 
 class Label(FrozenRecord):
@@ -37,6 +39,11 @@ class Label(FrozenRecord):
     structure: str | None = Field(default=None, repr=False)
     regions: tuple[str, ...] = Field(default=(), repr=False)
     partial: bool = Field(default=False, repr=False)
+
+    @property
+    def is_named_as_lesions(self) -> bool:
+        """All that lies within a tumour is part of it."""
+        return any(map(names_lesions, (self.name, *self.regions)))
 
     @property
     def category_and_type(self) -> tuple[Code, Code]:
@@ -82,12 +89,12 @@ def labels_of(structures: Mapping[str, Collection[int]]) -> list[Label]:
             if not any(sets[other] < sets[name] for other in around):
                 inner.setdefault(sets[name], name)
         is_rest = len(inner) == 1 and frozenset([value]) not in inner
-        names[value] = "_and_".join(inner.values()) + "_only" * is_rest
+        names[value] = "_and_".join(inner.values()) + REST * is_rest
     counts = Counter(names.values())
     labels = []
     for value, name in names.items():
         is_taken = counts[name] > 1 or sets.get(name, {value}) != {value}
-        own = f"{name.removesuffix('_only')}_{value}" if is_taken else name
+        own = f"{name.removesuffix(REST)}_{value}" if is_taken else name
         regions = tuple(other for other in owners[value] if other != own)
         labels.append(Label(value=value, name=own, regions=regions))
     return labels

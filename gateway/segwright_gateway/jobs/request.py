@@ -16,6 +16,7 @@ from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError
 from segwright_shared.io.channel_matching import channel_hint
 from segwright_shared.io.inputs import Input
+from segwright_shared.io.voxels import HEADER_SUFFIXES, VOXEL_SUFFIXES, stem_of
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.records import FrozenRecord
 
@@ -67,6 +68,8 @@ def inputs_from_uploads(
     uploads: Sequence[Upload], channels: Sequence[Channel]
 ) -> tuple[RequestInput, ...]:
     """Make inputs of uploads: one each, or a folder where there are more than could be volumes."""
+    voxels = _voxel_files(uploads)
+    uploads = [upload for upload in uploads if upload not in voxels.values()]
     groups, fields = defaultdict(list), len({upload.field for upload in uploads})
     for upload in uploads:
         groups[_channel(upload, fields, channels)].append(upload)
@@ -74,7 +77,7 @@ def inputs_from_uploads(
     for number, (channel, group) in enumerate(groups.items(), 1):
         together = len(group) > (1 if channel else len(channels))
         folder = f"files-{number}" if together else "."
-        names = [_move(upload, folder, channels) for upload in group]
+        names = [_move(upload, voxels.get(upload), folder, channels) for upload in group]
         paths = [folder] if together else names
         inputs += [RequestInput(path=path, channel=channel) for path in paths]
     return tuple(inputs)
@@ -94,11 +97,26 @@ def _channel(upload: Upload, fields: int, channels: Sequence[Channel]) -> str | 
     return None
 
 
-def _move(upload: Upload, folder: str, channels: Sequence[Channel]) -> str:
+def _voxel_files(uploads: Sequence[Upload]) -> dict[Upload, Upload]:
+    """For each header, such as `scan.mhd`, the upload of its name that holds its voxels."""
+
+    def by_stem(suffixes: Sequence[str]) -> dict[tuple[str | None, str], Upload]:
+        names = {upload: (upload.filename or "").lower() for upload in uploads}
+        stems = {x: stem_of(name, suffixes) for x, name in names.items()}
+        return {(x.field, stem): x for x, stem in stems.items() if stem != names[x]}
+
+    voxels = by_stem(VOXEL_SUFFIXES)
+    return {x: voxels[key] for key, x in by_stem(HEADER_SUFFIXES).items() if key in voxels}
+
+
+def _move(upload: Upload, voxels: Upload | None, folder: str, channels: Sequence[Channel]) -> str:
     """A caller's file name can hold a patient's, so only what it says of the channel is kept."""
     file_name = (upload.filename or "").rpartition("/")[2][-255:]
     name = upload.path.name + channel_hint(file_name, channels)
     target = upload.path.parent / folder / name
     target.parent.mkdir(exist_ok=True)
-    upload.path.rename(target)
+    if voxels:
+        voxels.path.rename(f"{target}{VOXEL_SUFFIXES[0]}")
+        name += HEADER_SUFFIXES[0]
+    upload.path.rename(target.with_name(name))
     return name

@@ -32,6 +32,9 @@ FORMATS = {
     "seg-all-phases": OutputFormat(
         "SEG of every phase", "dicom.seg:write_all_phases", is_dicom=True, requires=("seg",)
     ),
+    "rtstruct": OutputFormat(
+        "RT structure set", "dicom.rtstruct:write_structure_sets", is_dicom=True
+    ),
     "sr": OutputFormat(
         "DICOM report", "dicom.report:write_report", is_dicom=True, usual=True, requires=("seg",)
     ),

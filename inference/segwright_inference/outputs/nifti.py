@@ -5,11 +5,15 @@ from pathlib import Path
 
 from segwright_inference.result import Result
 from segwright_inference.segmentation import Segmentation
+from segwright_shared.io.masks.mask import Mask
 from segwright_shared.io.nifti import write_nifti
+from segwright_shared.labels import values_by_name
 
 
 def write_mask(segmentation: Segmentation, result: Result, folder: Path) -> None:
-    write_nifti(segmentation.mask, folder / "mask.nii.gz")
+    write_nifti(
+        Mask.of(segmentation.mask, values_by_name(segmentation.labels)), folder / "mask.nii.gz"
+    )
 
 
 def write_probabilities(segmentation: Segmentation, result: Result, folder: Path) -> None:

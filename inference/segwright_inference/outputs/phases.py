@@ -25,6 +25,11 @@ def all_phases(segmentation: Segmentation, result: Result) -> list[Phase]:
     return [keys.get(index) or _numbered(index) for index in segmentation.drawn_phases]
 
 
+def written_phases(segmentation: Segmentation, result: Result) -> list[Phase]:
+    """A cine that no analysis knows has no phases that matter more, and so gets them all."""
+    return (key_phases if result.analyses else all_phases)(segmentation, result)
+
+
 def _numbered(number: int) -> Phase:
     """A name counts from 0, as result.json does. A title counts from 1, as the console does."""
     return Phase(number=number, name=f"phase{number:02}", title=f"phase {number + 1}")

@@ -8,6 +8,7 @@ from segwright_inference.postprocessing.components import filter_components
 from segwright_shared.geometry.bounds import Box, bounding_box
 from segwright_shared.geometry.boxes import absolute, grown, intersection, relative, shape_of, slabs
 from segwright_shared.geometry.resampling import reach
+from segwright_shared.labels import mask_dtype
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.preprocessing import Grid
 
@@ -20,7 +21,7 @@ class Decision:
 
     def __init__(self, config: InferenceConfig, grid: Grid, box: Box) -> None:
         self.config, self.grid, self.native_box = config, grid, grid.native_box(box)
-        self.labels = np.zeros(shape_of(self.native_box), np.uint8)
+        self.labels = np.zeros(shape_of(self.native_box), mask_dtype(config.labels))
         is_filtered = config.refinement.components != "all"
         self.leads = np.zeros(self.labels.shape, np.float16) if is_filtered else None
         self.soft_counts = np.zeros((2, len(config.scored_labels)))

@@ -13,7 +13,7 @@ from segwright_shared.labels import Kind, Label
 from segwright_shared.models.preprocessing import measure_intensities
 from segwright_shared.vocabulary import heart
 from segwright_shared.vocabulary.contrasts import contrast_named
-from segwright_shared.vocabulary.names import is_placeholder, names_lesions, structure_named
+from segwright_shared.vocabulary.names import is_placeholder, structure_named
 from segwright_shared.vocabulary.sides import Side, side_named
 
 CONSISTENT_SHARE = 0.85
@@ -89,10 +89,7 @@ def _kind(label: Label, fingerprints: Fingerprints) -> Kind:
     """A label with no telling name is lesions if its number of parts often varies."""
     counts = [each.parts[label.value].count for each in fingerprints if label.value in each.parts]
     varies = bool(counts) and np.mean(np.not_equal(counts, np.median(counts))) > 0.15
-    # All that lies within a tumour is part of it.
-    is_lesions = any(map(names_lesions, (label.name, *label.regions))) or (
-        is_placeholder(label.name) and varies
-    )
+    is_lesions = label.is_named_as_lesions or (is_placeholder(label.name) and varies)
     return "lesions" if is_lesions else "organ"
 
 

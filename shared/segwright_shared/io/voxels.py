@@ -112,6 +112,16 @@ def without_voxel_files(paths: Sequence[Path]) -> list[Path]:
     return [x for x in paths if (x.parent, stem_of(x.name, VOXEL_SUFFIXES)) not in headers]
 
 
+def with_partner(path: Path) -> list[Path]:
+    """A header with the voxel files of its name, given either. Any other path comes alone."""
+    stem = stem_of(path.name, HEADER_SUFFIXES + VOXEL_SUFFIXES)
+    if stem == path.name or not path.is_file():
+        return [path]
+    beside = Member.at(path, path.name).beside
+    found = filter(None, (beside(stem + suffix) for suffix in HEADER_SUFFIXES + VOXEL_SUFFIXES))
+    return [path.with_name(member.name) for member in found] or [path]
+
+
 def is_header(file_name: str) -> bool:
     return file_name.lower().endswith(HEADER_SUFFIXES)
 

@@ -1,7 +1,8 @@
 """Overlap and distance between two masks on one grid."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,7 @@ from numpy.typing import ArrayLike
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.bounds import Box, bounding_box, label_boxes
 from segwright_shared.geometry.volume import Volume
-
-MOST_LABELS = 255
+from segwright_shared.labels import HIGHEST_VALUE, MOST_LABELS
 
 
 class LabelScore(NamedTuple):
@@ -33,6 +33,16 @@ def label_scores(prediction: Volume, reference: Volume) -> dict[int, LabelScore]
             dice(found, true), reference.diagonal_mm if distance_mm is None else distance_mm
         )
     return scores
+
+
+def region_score(
+    prediction: Volume, reference: Volume, values: Collection[int]
+) -> LabelScore | None:
+    """As that of a label, for a union of them."""
+    found, true = (
+        replace(x, data=among(x.data, values).view(np.uint8)) for x in (prediction, reference)
+    )
+    return label_scores(found, true).get(1)
 
 
 def _common_boxes(a: np.ndarray, b: np.ndarray) -> dict[int, Box]:
@@ -85,10 +95,17 @@ def relabelled(mask: np.ndarray, values: Mapping[int, int]) -> np.ndarray:
     """With each label's new value. One that has none keeps its own."""
     if not (changed := {old: new for old, new in values.items() if old != new}):
         return mask
-    result = mask.astype(np.promote_types(mask.dtype, np.min_scalar_type(max(changed.values()))))
-    for old, new in changed.items():
-        result[mask == old] = new
-    return result
+    if (highest := int(mask.max())) > HIGHEST_VALUE:  # Too high for a table of every value.
+        found, places = np.unique(mask, return_inverse=True)
+    else:
+        found, places = np.arange(highest + 1), mask
+    table = np.array([changed.get(value, value) for value in found.tolist()])
+    return table.astype(np.min_scalar_type(table.max()))[places]
+
+
+def among(mask: np.ndarray, values: Collection[int]) -> np.ndarray:
+    """The voxels of a label or region. For a few values, this is far quicker than `isin`."""
+    return reduce(np.logical_or, (mask == value for value in values))
 
 
 def dice(a: np.ndarray, b: np.ndarray) -> float:

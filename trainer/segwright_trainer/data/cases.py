@@ -1,6 +1,7 @@
 """Cases made ready for sampling, once per dataset and preprocessing."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -9,7 +10,9 @@ import numpy as np
 
 from segwright_shared.atomic import staged
 from segwright_shared.datasets.dataset import Case, Dataset
+from segwright_shared.datasets.partial import Reference
 from segwright_shared.datasets.registry import DatasetRegistry
+from segwright_shared.labels import HIGHEST_VALUE
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.preprocessing import Grid, preprocess
 from segwright_shared.workspace.paths import case_file
@@ -19,12 +22,16 @@ FINEST_CLASSES = 1.5
 """Classes are kept on the scan's own grid, unless that is over so many times the network's."""
 MAPPED_FILES = 256
 
+Undrawn = tuple[tuple[int, ...], ...]
+"""Sets of classes that were not drawn, if a dataset has any. The first is none, the second all."""
+
 
 @dataclass(frozen=True)
 class PreparedCase:
     """A case's arrays, mapped from files as they are needed: a dataset need not fit in memory."""
 
     stem: Path
+    undrawn: Undrawn = ()
 
     @property
     def image(self) -> np.ndarray:
@@ -33,7 +40,10 @@ class PreparedCase:
 
     @property
     def classes(self) -> np.ndarray:
-        """The same field of view on a grid of its own, so that sampling rounds it only once."""
+        """The same field of view on a grid of its own, so that sampling rounds it only once.
+
+        A voxel's class has n times the number of classes added, where `undrawn[n]` applies to it.
+        """
         return _mapped(self._file("classes"))
 
     @cached_property
@@ -72,8 +82,10 @@ def prepared_cases(
 ) -> list[PreparedCase]:
     """Those that the workspace's cache lacks are prepared, one at a time."""
     key = dataset.digest + config.model_dump_json(include={"labels", "preprocessing"})
+    if undrawn := _undrawn(dataset, config):
+        key += repr([case.undrawn for case in dataset.cases])
     cache = datasets.cache / hashlib.sha256(key.encode()).hexdigest()[:16]
-    prepared = [PreparedCase(cache / Path(case_file(case.id)).stem) for case in cases]
+    prepared = [PreparedCase(cache / Path(case_file(case.id)).stem, undrawn) for case in cases]
     for case, files in zip(cases, prepared, strict=True):
         if not files.is_written:
             files.write(*_prepare(datasets, dataset, case, config))
@@ -86,14 +98,35 @@ def _prepare(
     study, mask = datasets.read_case(dataset, case)
     grid = Grid.of(mask, config.preprocessing)
     image = preprocess([channel.data for channel in study.channels], grid, config.preprocessing)
-    values = grid.orientation.to_network(mask.data)
+    values = grid.orientation.to_network(_classes(mask, dataset, config))
     shape = np.minimum(values.shape, np.ceil(np.multiply(grid.shape, FINEST_CLASSES))).astype(int)
     values = values[np.ix_(*map(nearest, map(np.arange, shape), values.shape / shape))]
-    spots = _spots(values, [label.value for label in config.scored_labels])
+    spots = _spots(values, config)
     spots[:, 1:] = (spots[:, 1:] + 0.5) * grid.shape / shape - 0.5
-    class_of = np.zeros(256, np.uint8)
-    class_of[[label.value for label in config.labels]] = range(1, config.classes)
-    return image.astype(np.float16), class_of[values], spots
+    return image.astype(np.float16), values, spots
+
+
+def _undrawn(dataset: Dataset, config: InferenceConfig) -> Undrawn:
+    if not any(case.undrawn or case.unlabelled_share for case in dataset.cases):
+        return ()
+    own = sorted({_class_numbers(case.undrawn, config) for case in dataset.cases})
+    return tuple(dict.fromkeys([(), tuple(range(1, config.classes)), *own]))
+
+
+def _class_numbers(values: Collection[int], config: InferenceConfig) -> tuple[int, ...]:
+    return tuple(n for n, label in enumerate(config.labels, 1) if label.value in values)
+
+
+def _classes(mask: Reference, dataset: Dataset, config: InferenceConfig) -> np.ndarray:
+    undrawn = _undrawn(dataset, config) or ((),)
+    dtype = np.uint8 if len(undrawn) * config.classes <= 256 else np.int32
+    offset = undrawn.index(_class_numbers(mask.undrawn, config)) * config.classes
+    class_of = np.full(HIGHEST_VALUE + 1, offset, dtype)
+    class_of[[label.value for label in config.labels]] += np.arange(1, config.classes, dtype=dtype)
+    classes = class_of[mask.data]
+    if mask.unlabelled is not None:
+        classes[mask.unlabelled] = config.classes
+    return classes
 
 
 def nearest(indices: np.ndarray, zoom: float) -> np.ndarray:
@@ -101,15 +134,17 @@ def nearest(indices: np.ndarray, zoom: float) -> np.ndarray:
     return np.floor((indices + 0.5) * zoom).astype(int)
 
 
-def _spots(values: np.ndarray, wanted: list[int]) -> np.ndarray:
-    """About `POINTS_PER_LABEL` voxels of each label, or all that it has, as (value, z, y, x)."""
-    counts = sum(np.bincount(plane.ravel(), minlength=256) for plane in values)
-    chance = np.isin(np.arange(256), wanted) * POINTS_PER_LABEL / np.maximum(counts, 1)
+def _spots(classes: np.ndarray, config: InferenceConfig) -> np.ndarray:
+    """About `POINTS_PER_LABEL` voxels of each scored label, or all it has, as (value, z, y, x)."""
+    total = np.int16(config.classes)
+    counts = sum(np.bincount(x.ravel() % total, minlength=config.classes) for x in classes)
+    values = np.array([0, *(label.value * (not label.ignored) for label in config.labels)])
+    chance = (values > 0) * POINTS_PER_LABEL / np.maximum(counts, 1)
     rng, spots = np.random.default_rng(0), []
-    for z, plane in enumerate(values):
+    for z, plane in enumerate(each % total for each in classes):
         y, x = np.nonzero(plane)
-        rows = np.stack([plane[y, x], np.full_like(y, z), y, x], axis=1)
-        spots.append(rows[rng.random(len(rows)) < chance[rows[:, 0]]])
+        rows = np.stack([values[plane[y, x]], np.full_like(y, z), y, x], axis=1)
+        spots.append(rows[rng.random(len(rows)) < chance[plane[y, x]]])
     return np.concatenate(spots).astype(np.float32)
 
 

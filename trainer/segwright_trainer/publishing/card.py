@@ -89,7 +89,8 @@ def limits_of(cases: list[Case], evaluated: Evaluated, parent: ModelCard | None)
     always_present = [
         label.value
         for label in config.scored_labels
-        if is_enough and label.kind == "organ" and all(case.has(label) for case in cases)
+        if is_enough and label.kind == "organ"
+        if all(case.has(label) or label.value in case.undrawn for case in cases)
         if inherited is None or label.value in inherited.always_present
     ]
     return Limits(

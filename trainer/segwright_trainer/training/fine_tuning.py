@@ -60,5 +60,5 @@ class FineTuner(Trainer):
         # An odd stride does not keep to the same columns, as a sample's sides are even.
         some = slice(None, None, len(parents.features) // DISTILLED_VOXELS | 1)
         drift = functional.cross_entropy(rehearsed.logits(some), parents.logits(some).softmax(1))
-        loss = segmentation_loss(labelled, classes, self.recipe.dice_loss)
+        loss = segmentation_loss(labelled, classes, self.recipe.dice_loss, self.exclusions)
         return loss + self.rehearsal.weight * drift

@@ -16,7 +16,7 @@ from segwright_trainer.networks.network import Network
 from segwright_trainer.networks.weights import write_tensors
 from segwright_trainer.training.cuda_graphs import CapturedStep
 from segwright_trainer.training.device import mixed_precision
-from segwright_trainer.training.losses import segmentation_loss
+from segwright_trainer.training.losses import exclusions_of, segmentation_loss
 from segwright_trainer.training.memory import is_out_of_memory
 from segwright_trainer.training.optimizers import optimizers_for
 
@@ -36,6 +36,8 @@ class Trainer:
         self.budget_s, self.checkpoint = budget_s, checkpoint
         self.rate = torch.tensor(recipe.learning_rate, device=sampler.device)
         self.optimizers = optimizers_for(network, recipe, self.rate)
+        classes = sampler.plan.method.classes
+        self.exclusions = exclusions_of(sampler.cases[0].undrawn, classes, sampler.device)
         self.step, self.spent_s = 0, 0.0
         if checkpoint.exists():
             self._resume()
@@ -95,7 +97,7 @@ class Trainer:
     def _loss(self, images: Tensor, classes: Tensor) -> Tensor:
         with mixed_precision(self.sampler.device):
             output = self.network.voxel_features(images)
-        return segmentation_loss(output, classes, self.recipe.dice_loss)
+        return segmentation_loss(output, classes, self.recipe.dice_loss, self.exclusions)
 
     def _check_finite(self) -> None:
         if not all(value.isfinite().all() for value in self.network.state_dict().values()):

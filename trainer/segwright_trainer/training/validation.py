@@ -12,7 +12,7 @@ from segwright_trainer.data.sampling import halved
 from segwright_trainer.data.warping import PatchExtractor, Placement
 from segwright_trainer.networks.network import Network
 from segwright_trainer.training.device import mixed_precision
-from segwright_trainer.training.losses import LOGITS_AT_ONCE
+from segwright_trainer.training.losses import LOGITS_AT_ONCE, exclusions_of
 from segwright_trainer.training.memory import fitting_voxels, is_out_of_memory
 
 VOXELS = {"cpu": 1_500_000, "cuda": 100_000_000}
@@ -33,13 +33,16 @@ class Validation:
         extract = PatchExtractor(config.preprocessing.context, device)
         self.device = device
         self.scored = [n for n, label in enumerate(config.labels, 1) if not label.ignored]
+        self.exclusions = exclusions_of(cases[0].undrawn if cases else (), config.classes, device)
         boxes = [(case, *_validation_box(case, plan)) for case in cases]
         if not plan.recipe.whole_slices:
             boxes = _within(boxes, VOXELS[device.type], config.architecture.multiple)
         self.samples = []
         for case, centre, shape in boxes:
             images, classes = extract([Placement(case, centre)], shape.tolist())
-            self.samples.append((images[0], classes[0].byte()))
+            self.samples.append(
+                (images[0], classes[0].int() if case.undrawn else classes[0].byte())
+            )
 
     @torch.no_grad()
     def dice(self, network: Network) -> float:
@@ -49,7 +52,13 @@ class Validation:
         kept = torch.tensor([0, *self.scored], device=self.device)
         scores = []
         for image, truth in self.samples:
-            pairs = truth.long() * classes + _segmented(network, image, kept)
+            found = _segmented(network, image, kept)
+            if self.exclusions is not None:
+                found, truth = (
+                    found * (self.exclusions[found, truth // classes] == 0),
+                    truth % classes,
+                )
+            pairs = truth.long() * classes + found
             confusion = pairs.flatten().bincount(minlength=classes**2).view(classes, -1)
             confusion = confusion[kept][:, kept]
             scores.append((2 * confusion.diag() / (confusion.sum(0) + confusion.sum(1)))[1:])

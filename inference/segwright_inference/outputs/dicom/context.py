@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydicom import Dataset, FileMetaDataset
 from pydicom.config import RAISE
 from pydicom.datadict import dictionary_VR
-from pydicom.uid import ExplicitVRLittleEndian, generate_uid
+from pydicom.uid import UID, ExplicitVRLittleEndian, generate_uid
 from pydicom.valuerep import validate_value
 
 from segwright_inference.result import Result
@@ -88,6 +88,17 @@ def item(**attributes: Any) -> Dataset:
 
 def new_uid() -> str:
     return generate_uid(prefix=None)
+
+
+def long_string(text: str) -> str:
+    """What DICOM's type LO can hold of it."""
+    return text.replace("\\", "/")[:64]
+
+
+def frame_of_reference(frames: list[Frame]) -> str:
+    """Where an anonymiser gave each image its own, one that is well formed."""
+    uids = [UID(frame.frame_of_reference) for frame in frames]
+    return max(uids, key=lambda uid: uid.is_valid) or new_uid()
 
 
 def reference(frame: Frame) -> Dataset:

@@ -13,13 +13,20 @@ from highdicom.color import CIELabColor
 from highdicom.seg import SegmentDescription
 from pydicom import Dataset
 from pydicom.tag import Tag
-from pydicom.uid import UID, SegmentationStorage
+from pydicom.uid import SegmentationStorage
 from pydicom.valuerep import format_number_as_ds
 
 from segwright_inference.measurements.analysis import Phase
 from segwright_inference.outputs.dicom import codes
-from segwright_inference.outputs.dicom.context import DicomContext, item, new_uid, reference
-from segwright_inference.outputs.phases import all_phases, key_phases
+from segwright_inference.outputs.dicom.context import (
+    DicomContext,
+    frame_of_reference,
+    item,
+    long_string,
+    new_uid,
+    reference,
+)
+from segwright_inference.outputs.phases import all_phases, written_phases
 from segwright_inference.outputs.pictures.drawing import colour
 from segwright_inference.result import Result
 from segwright_inference.segmentation import Segmentation
@@ -27,12 +34,13 @@ from segwright_shared.io.dicom import MANUFACTURER
 from segwright_shared.io.dicom.frames import Frame
 from segwright_shared.io.dicom.grid import Grid
 from segwright_shared.io.dicom.grouping import grouped
+from segwright_shared.labels import values_by_name
+from segwright_shared.metrics.masks import among
 
 FIRST_SERIES_NUMBER = 9100
 BINARY_PIXELS = {
     "ImageType": ["DERIVED", "PRIMARY"],
     "SegmentationType": "BINARY",
-    "SegmentsOverlap": "NO",
     "SamplesPerPixel": 1,
     "PhotometricInterpretation": "MONOCHROME2",
     "PixelRepresentation": 0,
@@ -44,9 +52,7 @@ BINARY_PIXELS = {
 
 
 def write_key_phases(segmentation: Segmentation, result: Result, folder: Path) -> None:
-    """A cine that no analysis knows has no phases that matter more, and so gets them all."""
-    phases = key_phases if result.analyses else all_phases
-    _write(segmentation, result, folder, phases(segmentation, result))
+    _write(segmentation, result, folder, written_phases(segmentation, result))
 
 
 def write_all_phases(segmentation: Segmentation, result: Result, folder: Path) -> None:
@@ -65,15 +71,16 @@ def _write(segmentation: Segmentation, result: Result, folder: Path, phases: lis
 
 
 def _seg(segmentation: Segmentation, phase: Phase, context: DicomContext) -> Dataset:
-    stack, labels = context.stack, segmentation.labels
+    stack, segments = context.stack, values_by_name(segmentation.labels).values()
     at_phase, scanned = stack.frames_at(phase.number), stack.grid.scanned()
     frames = [at_phase[k] for _, k, _ in scanned]
     title = f"{phase.title} segmentation".strip()
     seg = context.new(SegmentationStorage, "SEG", title, FIRST_SERIES_NUMBER + phase.number)
     seg.update(item(**BINARY_PIXELS))
+    seg.SegmentsOverlap = "YES" if len(segments) > len(segmentation.labels) else "NO"
     seg.Columns, seg.Rows = stack.grid.plane.size
-    seg.NumberOfFrames = len(labels) * len(frames)
-    seg.FrameOfReferenceUID = _frame_of_reference(frames)
+    seg.NumberOfFrames = len(segments) * len(frames)
+    seg.FrameOfReferenceUID = frame_of_reference(frames)
     seg.PositionReferenceIndicator = ""
     seg.ContentLabel, seg.ContentCreatorName = "RESEARCH", ""
     seg.ContentDescription, seg.ImageComments = seg.SeriesDescription, context.comments
@@ -81,38 +88,34 @@ def _seg(segmentation: Segmentation, phase: Phase, context: DicomContext) -> Dat
     seg.ReferencedSeriesSequence = _referenced_series(frames)
     seg.update(_dimensions())
     seg.SharedFunctionalGroupsSequence = [_shared_groups(stack.grid)]
-    seg.PerFrameFunctionalGroupsSequence = list(_frame_groups(stack.grid, at_phase, len(labels)))
+    seg.PerFrameFunctionalGroupsSequence = list(_frame_groups(stack.grid, at_phase, len(segments)))
     planes = [segmentation.mask.phases[phase.number][:, :, j].T for j, _, _ in scanned]
     seg.add_new(
-        "PixelData", "OB", _packed([(plane, label.value) for label in labels for plane in planes])
+        "PixelData", "OB", _packed([(plane, values) for values in segments for plane in planes])
     )
     return seg
 
 
 def _segments(segmentation: Segmentation) -> Iterator[Dataset]:
-    algorithm, made = None, "MANUAL"
+    algorithm = None
     if card := segmentation.card:
         algorithm = AlgorithmIdentificationSequence(
             f"{MANUFACTURER} {card.name}"[:64], codes.ARTIFICIAL_INTELLIGENCE, str(card.version)
         )
-        made = "SEMIAUTOMATIC" if segmentation.correction else "AUTOMATIC"
-    for place, label in enumerate(segmentation.labels):
+    labels = {label.value: label for label in segmentation.labels}
+    for place, (name, values) in enumerate(values_by_name(segmentation.labels).items()):
+        label = labels[values[0]]  # A region is of its first label's kind.
+        label = label if name == label.name else label.replace(structure=None)
         category, kind = map(codes.concept, label.category_and_type)
         yield SegmentDescription(
             place + 1,
-            label.name.replace("\\", "/")[:64],
+            long_string(name),
             category,
             kind,
-            algorithm_type=made,
+            algorithm_type=segmentation.algorithm_type,
             algorithm_identification=algorithm,
             display_color=CIELabColor.from_rgb(*colour(place)),
         )
-
-
-def _frame_of_reference(frames: list[Frame]) -> str:
-    """Where an anonymiser gave each image its own, one that is well formed."""
-    uids = [UID(frame.frame_of_reference) for frame in frames]
-    return max(uids, key=lambda uid: uid.is_valid) or new_uid()
 
 
 def _referenced_series(frames: list[Frame]) -> list[Dataset]:
@@ -189,10 +192,10 @@ def _frame_groups(grid: Grid, frames: list[Frame], segments: int) -> Iterator[Da
             yield groups
 
 
-def _packed(frames: list[tuple[np.ndarray, int]]) -> bytes:
+def _packed(frames: list[tuple[np.ndarray, tuple[int, ...]]]) -> bytes:
     """Frames follow each other bit by bit; eight of them always end on a byte."""
     batches = (frames[start : start + 8] for start in range(0, len(frames), 8))
-    bits = (np.stack([plane == value for plane, value in batch]) for batch in batches)
+    bits = (np.stack([among(plane, values) for plane, values in batch]) for batch in batches)
     packed = b"".join(np.packbits(batch, bitorder="little").tobytes() for batch in bits)
     return packed + b"\0" * (len(packed) % 2)
 

@@ -10,6 +10,7 @@ from segwright_inference.outputs.pictures.drawing import draw_slice, fill_slice
 from segwright_inference.outputs.pictures.text import WHITE, stacked, text_block
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.labels import Label
+from segwright_shared.metrics.masks import label_values
 
 PANEL_PX = 384
 MISSED, WRONG = (70, 130, 255), (255, 60, 60)
@@ -19,9 +20,7 @@ def draw_errors(
     image: Volume, mask: Volume, reference: Volume, labels: Sequence[Label]
 ) -> Image.Image:
     """Three panels: the reference, the model's mask, and the voxels on which they differ."""
-    ignored = np.setdiff1d(
-        np.arange(1, reference.data.max() + 1), [label.value for label in labels]
-    )
+    ignored = np.setdiff1d(label_values(reference.data), [label.value for label in labels])
     wrong = mask.data != reference.data
     wrong &= ~np.isin(reference.data, ignored) if ignored.size else True
     index = int(np.moveaxis(wrong, image.slice_axis, 0).sum(axis=(1, 2)).argmax())

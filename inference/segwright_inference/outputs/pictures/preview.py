@@ -58,12 +58,10 @@ def _lines(segmentation: Segmentation, result: Result) -> list[Line]:
             )
     lines += [(f"{group}: {', '.join(texts)}", ink) for (_, group, ink), texts in by_group.items()]
     lines += [(f"Less firm: {caveat}", AMBER) for caveat in result.caveats]
-    for place, label in enumerate(segmentation.labels[:MAX_LEGEND]):
-        volume_ml = result.volumes_ml[label.name]
+    for place, (name, volume_ml) in enumerate(list(result.volumes_ml.items())[:MAX_LEGEND]):
+        ink = colour(place) if place < len(segmentation.labels) else WHITE  # A region has no line.
         is_shown = isinstance(volume_ml, float) and not result.is_implausible
-        lines.append(
-            (f"{label.name}: {volume_ml:.1f} ml" if is_shown else label.name, colour(place))
-        )
+        lines.append((f"{name}: {volume_ml:.1f} ml" if is_shown else name, ink))
     return lines
 
 
@@ -91,7 +89,7 @@ def _slices(segmentation: Segmentation, result: Result) -> Image.Image:
 
 
 def _curves(segmentation: Segmentation, result: Result) -> Image.Image:
-    curves_ml = np.array(list(result.volumes_ml.values()))
+    curves_ml = np.array([result.volumes_ml[label.name] for label in segmentation.labels])
     top_ml = max(curves_ml.max(), 1) * 1.05
     left, right, top, bottom = 80, WIDTH_PX - 60, 30, CURVES_PX - 34
     across = np.linspace(left, right, curves_ml.shape[1])

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from segwright_shared.datasets.layouts.raw import RawCase, RawDataset, for_each, listed
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
-from segwright_shared.io.masks.mask import numbered, relabelled, structure_sizes, structures_of
+from segwright_shared.io.masks.mask import Mask, numbered, structure_sizes, structures_of
 from segwright_shared.io.masks.reading import as_mask
-from segwright_shared.labels import HIGHEST_VALUE, MOST_LABELS, labels_of, values_by_name
-from segwright_shared.metrics.masks import voxel_counts
+from segwright_shared.labels import HIGHEST_VALUE, MOST_LABELS, Label, labels_of
+from segwright_shared.metrics.masks import relabelled, voxel_counts
 from segwright_shared.vocabulary.names import name_key
 
 Wanted = Mapping[str, Sequence[str]]
@@ -35,8 +35,7 @@ class Survey(NamedTuple):
 
 def with_labels(raw: RawDataset, wanted: Wanted | None) -> RawDataset:
     if raw.labels and not wanted:
-        declared = {name_key(name): x for name, x in values_by_name(raw.labels).items()}
-        cases = [replace(x, read=partial(_read_as_declared, x, declared)) for x in raw.cases]
+        cases = [replace(x, read=partial(_read_as_declared, x, raw.labels)) for x in raw.cases]
         return replace(raw, cases=cases)
     found = dict(zip(raw.cases, for_each(_survey, raw.cases), strict=True))
     surveys = {case: survey for case, survey in found.items() if isinstance(survey, Survey)}
@@ -131,7 +130,8 @@ def _by_name(raw: RawDataset, surveys: Mapping[RawCase, Survey]) -> RawDataset:
     numbers = numbered(values, {own: n for own, n in counts.items() if own not in slivers})
     cases = []
     for case, survey in surveys.items():
-        table = {value: numbers[slivers.get(own, own)] for value, own in sets[case].items()}
+        table = dict.fromkeys(survey.counts, 0)
+        table |= {value: numbers[slivers.get(own, own)] for value, own in sets[case].items()}
         drawn = set(survey.structures).union(*map(around, survey.structures))
         undrawn = tuple(value for own, value in numbers.items() if not own <= drawn)
         cases.append(replace(case, read=partial(_read_relabelled, case, table), undrawn=undrawn))
@@ -164,7 +164,7 @@ def _surroundings(surveys: Sequence[Survey]) -> Callable[[str], set[str]]:
         sizes.append(structure_sizes(counts))
     around: dict[str, set[str]] = {}
     for (inner, outer), count in shared.items():
-        own, other = (
+        size, other = (
             sum(x[name] for x in sizes if x[inner] and x[outer]) for name in (inner, outer)
         )
         if count >= (1 - SLIVER_SHARE) * size and size <= other:
@@ -188,21 +188,11 @@ def _read_relabelled(case: RawCase, table: Mapping[int, int]) -> tuple[list[Volu
     return images, Volume(relabelled(as_mask(mask, None, "Its mask").data, table), mask.affine)
 
 
-def _read_as_declared(
-    case: RawCase, declared: Mapping[str, tuple[int, ...]]
-) -> tuple[list[Volume], Volume]:
+def _read_as_declared(case: RawCase, labels: Sequence[Label]) -> tuple[list[Volume], Volume]:
     """A mask that names its labels as the dataset does may number them as it likes."""
     images, mask = case.read()
-    if not getattr(mask, "structures", None):
-        return images, mask
-    named = as_mask(mask, None, "Its mask")
-    table = {}
-    for value in voxel_counts(named.data):
-        keys = set(map(name_key, named.names_of(value)))
-        fits = set(declared.get(min(keys), ())).intersection(*(declared.get(x, ()) for x in keys))
-        # Of a region's labels, the one that no smaller structure claims.
-        inner = [set(x) for key, x in declared.items() if key not in keys and set(x) < fits]
-        if len(fits := fits.difference(*inner)) != 1:
-            return images, mask
-        table[value] = fits.pop()
-    return images, Volume(relabelled(named.data, table), named.affine)
+    if isinstance(mask, Mask):
+        mask = as_mask(mask, None, "Its mask")
+        if (table := mask.values_among(labels)).keys() >= voxel_counts(mask.data).keys():
+            return images, Volume(relabelled(mask.data, table), mask.affine)
+    return images, mask

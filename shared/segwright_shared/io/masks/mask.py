@@ -1,7 +1,7 @@
 """A mask that knows its structures' names, and how several that overlap become one."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
-from segwright_shared.labels import HIGHEST_VALUE, Label, labels_of
+from segwright_shared.labels import HIGHEST_VALUE, REST, Label, labels_of, values_by_name
+from segwright_shared.metrics.masks import relabelled
 from segwright_shared.vocabulary.names import name_key
 
 Part = tuple[str, Any]
@@ -27,8 +28,20 @@ class Mask(Volume):
         """Empty if the file names nothing."""
         return tuple(labels_of(self.structures))
 
-    def names_of(self, value: int) -> list[str]:
-        return [name for name, values in self.structures.items() if value in values]
+    def values_among(self, labels: Collection[Label]) -> dict[int, int]:
+        """For each of its values whose names tell, that of the same thing among `labels`."""
+        known = {name_key(name): set(values) for name, values in values_by_name(labels).items()}
+        own = {name_key(name): values for name, values in self.structures.items()}
+        rest_of = {x.value: name_key(x.name.removesuffix(REST)) for x in labels}
+        found = {}
+        for value in set().union(*own.values()):
+            keys = [key for key, values in own.items() if value in values]
+            fits = set.intersection(*(known.get(key, set()) for key in keys))
+            if len(fits) == 1:
+                found[value] = fits.pop()
+            elif len(rests := [x for x in rest_of if x in fits and rest_of[x] in keys]) == 1:
+                found[value] = rests[0]
+        return found
 
     @classmethod
     def of(cls, volume: Volume, structures: Mapping[str, tuple[int, ...]]) -> Self:
@@ -61,6 +74,7 @@ def flattened(
         data[voxels] = new[old]
     numbers = numbered(values, +counts)
     data = relabelled(data, {code: numbers.get(names, 0) for names, code in codes.items()})
+    data = data.astype(np.min_scalar_type(max(numbers.values(), default=0)), copy=False)
     return Mask(data, grid.affine, grid.header, structures=structures_of(values, numbers))
 
 
@@ -109,11 +123,3 @@ def distinct_names(names: Mapping[int, str]) -> dict[int, str]:
         number: text if text and counts[name_key(text)] == 1 else f"{text or 'segment'}_{number}"
         for number, text in texts.items()
     }
-
-
-def relabelled(data: np.ndarray, values: Mapping[int, int]) -> np.ndarray:
-    """In the narrowest type. A value that has no entry becomes 0."""
-    dtype = np.min_scalar_type(max(values.values(), default=0))
-    table = np.zeros(max(int(data.max()), *values, 0) + 1, dtype)
-    table[list(values)] = list(values.values())
-    return table[data]

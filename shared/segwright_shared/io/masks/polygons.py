@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from segwright_shared.geometry.bounds import bounding_box
+
 ON_CENTRE_PIXELS = 0.02
 EDGE_LEVEL = 0.51
 """An outline runs just within its pixels' edge, so that a reader who rounds it gets them too."""
@@ -42,10 +44,13 @@ def outlines(pixels: np.ndarray) -> Iterator[np.ndarray]:
     """A polygon for each part. A cut of no width joins it to each of its holes, as in a keyhole."""
     from contourpy import FillType, contour_generator
 
-    tracer = contour_generator(z=np.pad(pixels, 1).T, fill_type=FillType.OuterOffset)
+    if (box := bounding_box(pixels)) is None:
+        return
+    corner = np.array([side.start for side in box]) - 1
+    tracer = contour_generator(z=np.pad(pixels[box], 1).T, fill_type=FillType.OuterOffset)
     for points, offsets in zip(*tracer.filled(EDGE_LEVEL, 2), strict=True):
         assert points is not None and offsets is not None
-        polygon, *holes = (_corners(ring[:-1] - 1) for ring in np.split(points, offsets[1:-1]))
+        polygon, *holes = (_corners(ring[:-1] + corner) for ring in np.split(points, offsets[1:-1]))
         for hole in sorted(holes, key=lambda hole: hole[:, 0].min()):
             hole = np.roll(hole, -hole[:, 0].argmin(), axis=0)
             cut = np.linalg.norm(polygon - hole[0], axis=1).argmin()

@@ -1,9 +1,8 @@
 """A user's mask, in any format, with the names that it carries."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,14 +11,16 @@ import numpy as np
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.grids import enclosing, padded_like
 from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.alignment import as_phases
 from segwright_shared.io.contents import Contents, is_dicom
 from segwright_shared.io.folders import is_folder
 from segwright_shared.io.masks.mask import Mask, Part, distinct_names, flattened
 from segwright_shared.io.members import HEAD_BYTES, ZIP_MAGICS, Member, Members, files_of
 from segwright_shared.io.readers import has_image_suffix, image_stem, read_image, read_member
 from segwright_shared.io.voxels import header_file
-from segwright_shared.labels import HIGHEST_VALUE, MOST_LABELS
-from segwright_shared.metrics.masks import label_values
+from segwright_shared.labels import HIGHEST_VALUE
+from segwright_shared.metrics.masks import label_values, whole_labels
+from segwright_shared.vocabulary.names import name_key
 
 # The SOP classes of a SEG, a label map SEG and an RT structure set.
 DRAWING_CLASSES = tuple(b"1.2.840.10008.5.1.4.1.1." + end for end in (b"66.4", b"66.7", b"481.3"))
@@ -92,6 +93,28 @@ def merged(readers: Mapping[str, Callable[[Volume | None], Mask]], image: Volume
     return flattened(grid, {name: value for value, name in enumerate(readers, 1)}, parts())
 
 
+def joined_phases(masks: Sequence[tuple[str, Mask]]) -> Mask:
+    """One mask of several that are each of some phases, with the names that messages give them."""
+    first = masks[0][1]
+    if len(masks) == 1:
+        return first
+    if not all(mask.structures for _, mask in masks):
+        return Mask.of(as_phases(list(masks)), {})
+    grid = enclosing([mask for _, mask in masks])
+    names = {name_key(name): name for _, mask in masks[::-1] for name in mask.structures}
+    phases = len(first.phases) if first.is_cine else len(masks)
+
+    def parts() -> Iterator[Part]:
+        for phase, (shown, mask) in enumerate(masks):
+            data = as_mask(mask, grid, shown).data
+            if len(mask.phases) != len(first.phases):
+                raise InputError(f"{shown} and {masks[0][0]} differ in their number of phases.")
+            for name, values in mask.structures.items():
+                yield names[name_key(name)], (*np.nonzero(np.isin(data, values)), phase)[:4]
+
+    return flattened(grid, {name: n for n, name in enumerate(names.values(), 1)}, parts(), phases)
+
+
 def is_mask_file(path: Path) -> bool:
     """Whether a file could be a mask: by its name, or as a SEG or RTSTRUCT, by its content."""
     if has_image_suffix(path.name):
@@ -118,22 +141,12 @@ def _read_member(member: Member, image: Volume | None) -> Mask:
 
 def as_mask(volume: Volume, image: Volume | None, name: str) -> Mask:
     """In whole numbers. If it names some of its values, all get a name."""
-    values = label_values(volume.data)
-    whole = values.round()
-    if len(np.unique(whole)) > MOST_LABELS or not np.allclose(values, np.abs(whole), 0, 0.01):
-        raise InputError(
-            f"{name} is not a mask: it should hold at most {MOST_LABELS} labels, "
-            "all whole numbers and none negative."
-        )
-    data = volume.data.round() if values.dtype.kind == "f" else volume.data
-    data = data.astype(np.min_scalar_type(int(whole.max(initial=0))), copy=False)
+    volume = whole_labels(volume, name)
     structures = dict(volume.structures) if isinstance(volume, Mask) else {}
-    if structures and whole.max(initial=0) > HIGHEST_VALUE:
-        structures = {}
     if structures:
-        unnamed = set(map(int, whole)).difference([0], *structures.values())
+        unnamed = set(label_values(volume.data).tolist()).difference(*structures.values())
         structures |= {f"label_{value}": (value,) for value in sorted(unnamed)}
-    mask = Mask.of(replace(volume, data=data), structures)
+    mask = Mask.of(volume, structures if volume.data.max() <= HIGHEST_VALUE else {})
     try:
         return _on_grid(mask, image) if image else mask
     except InputError as error:
