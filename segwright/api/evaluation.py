@@ -1,6 +1,8 @@
 """Predicted masks scored against their references."""
 
-from collections.abc import Iterable, Iterator
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,10 +11,15 @@ from typing import Any
 
 from segwright.api.pairing import Pair, pair_masks
 from segwright_shared.errors import InputError
-from segwright_shared.geometry.grids import reordered_like
 from segwright_shared.geometry.volume import Volume
-from segwright_shared.io.readers import read_image
-from segwright_shared.metrics.masks import LabelScore, label_scores, whole_labels
+from segwright_shared.io.masks.mask import Mask
+from segwright_shared.io.masks.matching import Match, matched
+from segwright_shared.io.masks.reading import as_mask, read_masks
+from segwright_shared.labels import values_by_name
+from segwright_shared.metrics.masks import LabelScore, label_values, structure_scores
+from segwright_shared.vocabulary.names import is_placeholder, name_key
+
+MASK_FOLDER = re.compile(r"(?i)labels(tr|ts)?|gt_segmentations")
 
 
 def evaluate(
@@ -22,43 +29,87 @@ def evaluate(
 
     With `lesions`, the scores are the WMH challenge's five. A structure that is in only one of
     two masks has Dice 0, and the image's diagonal as its HD95. One in neither is not scored.
+    Labels are matched by name where both masks have names, and else by value.
     """
     pairs, unscored = pair_masks(Path(prediction), Path(reference))
-    score = _score_lesions if lesions else _score_labels
-    cases = {name: score(*masks) for pair in pairs for name, *masks in _phases(pair)}
+    described, names = _described_names(Path(reference)), dict[str, str]()
+    cases, notes = {}, []
+    for pair in pairs:
+        match = _read(pair, described)
+        notes += match.notes
+        for name, found, true in _phases(pair, match):
+            cases[name] = (
+                _score_lesions(found, true) if lesions else _score_labels(found, true, names)
+            )
     metrics = [name for name in next(iter(cases.values())) if name != "labels"]
     report: dict[str, Any] = _means(cases.values(), metrics)
     if not lesions:
         by_case = [case["labels"] for case in cases.values()]
+        keys = list(dict.fromkeys(key for labels in by_case for key in labels))
         report["labels"] = {
-            label: _means([labels[label] for labels in by_case if label in labels], metrics)
-            for label in sorted(set().union(*by_case), key=int)
+            key: _means([labels[key] for labels in by_case if key in labels], metrics)
+            for key in sorted(keys, key=lambda key: int(key) if key.isdecimal() else math.inf)
         }
-    return report | {"cases": cases, "without_reference": unscored}
+        report["names"] = {key: names[key] for key in report["labels"] if key in names}
+    return report | {"cases": cases, "without_reference": unscored, "notes": sorted(set(notes))}
 
 
-def _phases(pair: Pair) -> Iterator[tuple[str, Volume, Volume]]:
-    """The two masks on the reference's grid; a cine gives a case for each phase."""
-    prediction, reference = _read_mask(pair.prediction), _read_mask(pair.reference)
-    try:
-        prediction = reordered_like(prediction, reference)
-        if len(prediction.phases) != len(reference.phases):
-            raise InputError(f"it has {len(prediction.phases)} phases, not {len(reference.phases)}")
-    except InputError as error:
-        raise InputError(f"{pair.prediction} does not match {pair.reference}: {error}.") from None
+def _described_names(references: Path) -> dict[str, tuple[int, ...]]:
+    """Those of a dataset's own `dataset.json`, which lies beside its folder of masks."""
+    folder = references.resolve() if references.is_dir() else references.resolve().parent
+    for path in (folder / "dataset.json", folder.parent / "dataset.json"):
+        if path.is_file() and (path.parent == folder or MASK_FOLDER.fullmatch(folder.name)):
+            from segwright_shared.datasets.layouts.description import Description
+
+            return values_by_name(Description.read(path).all_labels)
+    return {}
+
+
+def _read(pair: Pair, described: Mapping[str, tuple[int, ...]]) -> Match:
+    prediction, reference = read_masks(pair.prediction, pair.reference)
+    if len(prediction.phases) != len(reference.phases):
+        raise InputError(
+            f"{pair.prediction} does not match {pair.reference}: "
+            f"it has {len(prediction.phases)} phases, not {len(reference.phases)}."
+        )
+    if not reference.structures:
+        reference = as_mask(Mask.of(reference, described), None, str(pair.reference))
+    return matched(prediction, reference)
+
+
+def _phases(pair: Pair, match: Match) -> Iterator[tuple[str, Mask, Mask]]:
+    """A cine gives a case for each phase."""
+    prediction, reference, _ = match
     for phase, (found, true) in enumerate(zip(prediction.phases, reference.phases, strict=True)):
         name = f"{pair.case} phase {phase}" if reference.is_cine else pair.case
         yield name, replace(reference, data=found), replace(reference, data=true)
 
 
-def _read_mask(path: Path) -> Volume:
-    return whole_labels(read_image(path), str(path))
-
-
-def _score_labels(prediction: Volume, reference: Volume) -> dict[str, Any]:
-    scores = label_scores(prediction, reference)
-    labels = {str(label): score._asdict() for label, score in scores.items()}
+def _score_labels(prediction: Mask, reference: Mask, names: dict[str, str]) -> dict[str, Any]:
+    present = {int(x) for mask in (prediction, reference) for x in label_values(mask.data)}
+    unnamed = sorted(present.difference(*reference.structures.values()))
+    structures = {**reference.structures, **{f"label_{value}": (value,) for value in unnamed}}
+    labels = {}
+    for name, score in structure_scores(prediction, reference, structures).items():
+        key = _key(name, structures[name], names)
+        labels[name if key in labels else key] = score._asdict()
     return {**_means(labels.values(), LabelScore._fields), "labels": labels}
+
+
+def _key(name: str, values: tuple[int, ...], names: dict[str, str]) -> str:
+    """A label goes by its value in the first case that has it, and a region by its name.
+
+    `names` gathers the name of each key, since other cases may number it otherwise.
+    """
+    key = str(values[0]) if len(values) == 1 else name
+    if is_placeholder(name):
+        return key
+    for known, other in names.items():
+        if name_key(other) == name_key(name):
+            return known
+    key = name if key in names else key
+    names[key] = name
+    return key
 
 
 def _score_lesions(prediction: Volume, reference: Volume) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def measure(
         with as_inputs(image, affine) as inputs:
             study = _read_scan(inputs, card, series)
     with as_inputs(mask, affine, "mask") as inputs:
-        grid = study and (study.tilted or study.channels[0])
+        grid = (study.tilted or study.channels[0]) if study else None
         drawn = joined_phases([(each.path.name, read_mask(each.path, grid)) for each in inputs])
     segmentation = corrected(study, drawn, card, ed_phase=ed_phase, es_phase=es_phase)
     if out:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from segwright_shared.errors import InputError
 from segwright_shared.io.folders import distinct, files_under, is_folder
+from segwright_shared.io.masks.reading import is_mask_file
 from segwright_shared.io.readers import IMAGE_SUFFIXES, has_image_suffix, image_stem
 
 # A name that says "mask": alone, as in x/wmh.nii.gz, or as an ending, as in x_gt.nii.gz.
-MASK_WORDS = "gt|labels?|mask|pred|prediction|ref|reference|result|seg|segmentation|truth|wmh"
+MASK_WORDS = "gt|labels?|mask|pred(iction)?|ref(erence)?|result|rtstruct|seg(mentation)?|truth|wmh"
 MASK_WORD = re.compile(rf"(?i)(^|[-_. ])({MASK_WORDS})$")
 NOT_MASKS = r"(?i)\..*|images(Tr|Ts)?|.*_4d\..*"
 FIRST_CHANNEL = "_0000"  # nnU-Net's name for an image, which its results' folder inherits.
@@ -52,14 +53,14 @@ def pair_masks(predictions: Path, references: Path) -> tuple[list[Pair], list[st
 def _masks(root: Path) -> list[tuple[Path, Path]]:
     """Each mask's case, as a relative path, and its file. Images beside masks are left out."""
     if not is_folder(root):
-        return [(Path(image_stem(root.name)), root)]
+        return [(Path(_stem(root)), root)]
     marked: list[tuple[Path, Path]] = []
     plain: list[tuple[Path, Path]] = []
     case_folders = set()
     files = files_under(root, skip=NOT_MASKS)
-    for file in distinct([file for file in files if has_image_suffix(file.name)]):
+    for file in distinct(_mask_files(list(files))):
         relative = file.relative_to(root)
-        name, is_marked = MASK_WORD.subn("", image_stem(file.name))
+        name, is_marked = MASK_WORD.subn("", _stem(file))
         (marked if is_marked else plain).append((relative.parent / name, file))
         if not name:
             case_folders.add(relative.parent)
@@ -70,8 +71,19 @@ def _masks(root: Path) -> list[tuple[Path, Path]]:
         if case not in cases and case_folders.isdisjoint(case.parents)
     ]
     if not masks:
-        raise InputError(f"{root} holds no {' or '.join(IMAGE_SUFFIXES)} masks.")
+        raise InputError(f"{root} holds no masks: no {', '.join(IMAGE_SUFFIXES)}, SEG or RTSTRUCT.")
     return sorted(masks)
+
+
+def _mask_files(files: list[Path]) -> list[Path]:
+    """A SEG or RTSTRUCT counts only in a folder with no other mask, which a result's has."""
+    maps = [file for file in files if has_image_suffix(file.name)]
+    taken = {file.parent for file in maps}
+    return maps + [file for file in files if file.parent not in taken and is_mask_file(file)]
+
+
+def _stem(file: Path) -> str:
+    return re.sub(r"(?i)\.dcm$", "", image_stem(file.name))
 
 
 def _by_name(masks: list[tuple[Path, Path]], by_path: bool) -> dict[str, tuple[str, Path]]:

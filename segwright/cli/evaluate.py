@@ -13,7 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def evaluate(
-    prediction: Annotated[Path, typer.Argument(help="A NIfTI mask, or a folder of them.")],
+    prediction: Annotated[Path, typer.Argument(help="A mask in any format, or a folder of them.")],
     reference: Annotated[Path, typer.Argument(help="The true mask, or a folder of them.")],
     lesions: Annotated[
         bool, typer.Option("--lesions", help="Give the WMH challenge's five metrics.")
@@ -26,11 +26,16 @@ def evaluate(
     report = evaluation.evaluate(prediction, reference, lesions)
     if unscored := report["without_reference"]:
         print(f"Warning: no reference, so not scored: {', '.join(unscored)}", file=sys.stderr)
+    for note in report["notes"]:
+        print(f"Warning: {note}", file=sys.stderr)
     if json:
         show_json(report)
         return
     metrics = [name for name, value in report.items() if isinstance(value, float | None)]
-    labels = [(f"label {label}", row) for label, row in report.get("labels", {}).items()]
+    names = report.get("names", {})
+    labels = [
+        (names.get(key, f"label {key}"), row) for key, row in report.get("labels", {}).items()
+    ]
     show_table(
         ["", *metrics],
         (

@@ -16,6 +16,8 @@ Kind = Literal["organ", "lesions"]
 
 MOST_LABELS = 255
 HIGHEST_VALUE = 2**16 - 1
+IGNORE = "ignore"
+"""As in nnU-Net, the name of the label that marks the voxels that nobody labelled."""
 REST = "_only"
 """Ends the name of what a region holds besides the structures within it."""
 

@@ -126,13 +126,13 @@ def test_a_contrast_that_every_study_has_becomes_a_channel(tmp_path):
 
 def test_every_faulty_seg_is_listed_at_once(workspace, tmp_path):
     a, b, c, d, e = map(scan, "ABCDE")
-    shifted, overlapping = drawn(b), drawn(d)
+    shifted, cut = drawn(b), drawn(d)
     for groups in shifted.PerFrameFunctionalGroupsSequence:
         groups.PlanePositionSequence[0].ImagePositionPatient[2] += 3
-    overlapping.PixelData = b"\xff" * len(overlapping.PixelData)
+    cut.PixelData = cut.PixelData[:20]
     twins = [drawn(e, ContentTime="10") for _ in range(2)]
-    files = [*a, *b, *d, *e, drawn(a), shifted, drawn(c), overlapping, *twins]
+    files = [*a, *b, *d, *e, drawn(a), shifted, drawn(c), cut, *twins]
     with pytest.raises(InputError) as refusal:
         add_dataset(DatasetRegistry(workspace), "bad", dicom.save(files, tmp_path / "in"))
-    for cause in ("not on the grid", "not in the folder", "segments overlap", "neither is newer"):
+    for cause in ("not on the grid", "not in the folder", "a damaged SEG", "neither is newer"):
         assert cause in str(refusal.value)

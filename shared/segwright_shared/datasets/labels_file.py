@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from segwright_shared.channels import Channel
 from segwright_shared.datasets.layouts.raw import RawDataset
 from segwright_shared.errors import InputError
-from segwright_shared.labels import Label, labels_of, regions_of
+from segwright_shared.labels import IGNORE, Label, labels_of, regions_of
 from segwright_shared.records import validation_message
 from segwright_shared.user_files import read_yaml
 
@@ -64,7 +64,7 @@ class LabelsFile:
             labels = _with_regions(labels, regions)
             entries = self.sections.get("channels") or {}
             channels = _changed(raw.channels, range(len(raw.channels)), entries, "channels")
-            if all(label.ignored or label.name.casefold() == "ignore" for label in labels):
+            if all(label.ignored or label.name.casefold() == IGNORE for label in labels):
                 raise ValueError("every label is ignored")
             if not isinstance(terms := self.sections.get("terms", raw.terms), str | None):
                 raise ValueError("terms is the text of the data's licence and credit")

@@ -53,7 +53,7 @@ def undrawn_in(
     if label.kind != "organ" or label.ignored or all(lacks):
         return [False] * len(cases)
     is_usual = not is_placeholder(label.name) and not label.regions
-    is_usual &= 1 - np.mean(lacks) >= USUAL_SHARE
+    is_usual &= lacks.count(False) >= USUAL_SHARE * len(lacks)
     having = [case for case in cases if label.value in case.parts]
     return [
         is_lacking

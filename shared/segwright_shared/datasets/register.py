@@ -26,6 +26,7 @@ from segwright_shared.datasets.pooling import pooled
 from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.orientation import has_thick_slices
+from segwright_shared.labels import IGNORE
 from segwright_shared.workspace.paths import CASES, DATASET, case_file
 
 
@@ -75,9 +76,8 @@ def _described(path: Path, said: LabelsFile | None) -> RawDataset:
 
 
 def _without_ignore(raw: RawDataset) -> RawDataset:
-    """As in nnU-Net, the label `ignore` marks the voxels that nobody labelled."""
     for label in raw.labels:
-        if label.name.casefold() == "ignore":
+        if label.name.casefold() == IGNORE:
             cases = [replace(case, unlabelled=label.value) for case in raw.cases]
             return replace(raw, labels=[x for x in raw.labels if x is not label], cases=cases)
     return raw

@@ -98,7 +98,7 @@ def padded_like(mask: Volume, grid: Volume) -> Volume:
 def enclosing(grids: Sequence[Volume]) -> Volume:
     """The first grid, grown to hold the others."""
     lows, highs = zip(*(_reach(each, grids[0]) for each in grids), strict=True)
-    return _cut(grids[0], np.min(lows, axis=0), np.max(highs, axis=0))
+    return _cut(grids[0], np.array(lows).min(axis=0), np.array(highs).max(axis=0))
 
 
 def _reach(volume: Volume, grid: Volume) -> tuple[np.ndarray, np.ndarray]:

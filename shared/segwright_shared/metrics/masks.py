@@ -1,6 +1,6 @@
 """Overlap and distance between two masks on one grid."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -35,14 +35,33 @@ def label_scores(prediction: Volume, reference: Volume) -> dict[int, LabelScore]
     return scores
 
 
-def region_score(
-    prediction: Volume, reference: Volume, values: Collection[int]
-) -> LabelScore | None:
-    """As that of a label, for a union of them."""
-    found, true = (
-        replace(x, data=among(x.data, values).view(np.uint8)) for x in (prediction, reference)
-    )
-    return label_scores(found, true).get(1)
+def structure_scores(
+    prediction: Volume, reference: Volume, structures: Mapping[str, Sequence[int]]
+) -> dict[str, LabelScore]:
+    """As `label_scores`, by name, where a structure is one label or a region of several."""
+    by_value, scores = label_scores(prediction, reference), {}
+    for name, values in structures.items():
+        present = [value for value in values if value in by_value]
+        if len(present) > 1:
+            masks = (among(x.data, present).view(np.uint8) for x in (prediction, reference))
+            scores[name] = label_scores(*(replace(reference, data=x) for x in masks))[1]
+        elif present:
+            scores[name] = by_value[present[0]]
+    return scores
+
+
+def structure_dice(
+    prediction: np.ndarray, reference: np.ndarray, structures: Mapping[str, Sequence[int]]
+) -> dict[str, float]:
+    """The Dice alone of `structure_scores`, which is far quicker."""
+    by_value = label_dice(prediction, reference)
+    return {
+        name: dice(among(prediction, present), among(reference, present))
+        if len(present) > 1
+        else by_value[present[0]]
+        for name, values in structures.items()
+        if (present := [value for value in values if value in by_value])
+    }
 
 
 def _common_boxes(a: np.ndarray, b: np.ndarray) -> dict[int, Box]:

@@ -122,7 +122,7 @@ def _classes(mask: Reference, dataset: Dataset, config: InferenceConfig) -> np.n
     dtype = np.uint8 if len(undrawn) * config.classes <= 256 else np.int32
     offset = undrawn.index(_class_numbers(mask.undrawn, config)) * config.classes
     class_of = np.full(HIGHEST_VALUE + 1, offset, dtype)
-    class_of[[label.value for label in config.labels]] += np.arange(1, config.classes, dtype=dtype)
+    class_of[[label.value for label in config.labels]] = offset + np.arange(1, config.classes)
     classes = class_of[mask.data]
     if mask.unlabelled is not None:
         classes[mask.unlabelled] = config.classes

@@ -23,6 +23,7 @@ from segwright_shared.datasets.dataset import Case
 from segwright_shared.datasets.splits import spread
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study
+from segwright_shared.labels import values_by_name
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.limits import Calibration
 from segwright_shared.models.registry import PublishedModel
@@ -199,9 +200,9 @@ class FinalEvaluation:
         runner = onnx_runner(self.parent.onnx)
         dices = [(case, self._dice(case, config, runner)) for case in self.cases]
         by_label = {
-            label.name: round(fmean(values), 4)
-            for label in config.scored_labels
-            if (values := [each[label.name] for _, each in dices if label.name in each])
+            name: round(fmean(values), 4)
+            for name in values_by_name(config.scored_labels)
+            if (values := [each[name] for _, each in dices if name in each])
         }
         mean = estimate([(case, fmean(each.values())) for case, each in dices if each])
         return ParentScores(

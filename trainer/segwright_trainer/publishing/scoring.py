@@ -1,7 +1,7 @@
 """An exported network's scores, through the serving pipeline and on the original grids."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,9 +11,16 @@ from segwright_inference.pipeline import segment_study
 from segwright_inference.runtimes.onnx_runtime import Runner
 from segwright_inference.stopwatch import Stopwatch
 from segwright_shared.datasets.dataset import Case
+from segwright_shared.datasets.partial import Reference
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study
-from segwright_shared.metrics.masks import LabelScore, label_dice, label_scores, voxel_counts
+from segwright_shared.labels import values_by_name
+from segwright_shared.metrics.masks import (
+    LabelScore,
+    structure_dice,
+    structure_scores,
+    voxel_counts,
+)
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.scores import CaseScores, Estimate, LabelScores, Scores, SplitName
 
@@ -22,7 +29,7 @@ BOOTSTRAP_DRAWS = 2000
 
 @dataclass(frozen=True)
 class ScoredCase:
-    """By label name. A label that is in neither mask has no score, and cannot flatter the mean.
+    """By label or region. One that is in neither mask has no score, and cannot flatter the mean.
 
     `voxels` are each label's counts in the mask that users are shown, and in the reference.
     """
@@ -39,13 +46,12 @@ class ScoredCase:
 
 
 def predicted(study: Study, truth: Volume, config: InferenceConfig, runner: Runner) -> Volume:
-    """The served mask, erased where the truth has an ignored label."""
+    """The served mask, erased where the truth has an ignored label or was not drawn."""
     return _without_ignored(segment_study(study, config, runner, Stopwatch()).mask, truth, config)
 
 
 def dice_by_label(mask: Volume, truth: Volume, config: InferenceConfig) -> dict[str, float]:
-    by_value = label_dice(mask.data, truth.data)
-    return {x.name: by_value[x.value] for x in config.scored_labels if x.value in by_value}
+    return structure_dice(mask.data, truth.data, _structures(truth, config))
 
 
 def score_case(
@@ -56,24 +62,19 @@ def score_case(
     prediction = segment_study(study, config, runner, Stopwatch())
     seconds = time.perf_counter() - started
     mask = _without_ignored(prediction.mask, truth, config)
-    by_value = label_scores(mask, truth)
-    shown, true = voxel_counts(prediction.mask.data), voxel_counts(truth.data)
-    labels = config.scored_labels
-    return (
-        ScoredCase(
-            case,
-            {x.name: by_value[x.value] for x in labels if x.value in by_value},
-            {x.name: (shown.get(x.value, 0), true.get(x.value, 0)) for x in labels},
-            prediction.confidence,
-            seconds,
-        ),
-        mask,
-        prediction.mask,
+    structures = _structures(truth, config)
+    shown, true = (
+        Counter(voxel_counts(x.data)) for x in (_where_drawn(prediction.mask, truth), truth)
     )
+    voxels = dict.fromkeys(values_by_name(config.scored_labels), (0, 0))
+    for name, values in structures.items():
+        voxels[name] = sum(shown[x] for x in values), sum(true[x] for x in values)
+    scores = structure_scores(mask, truth, structures)
+    return ScoredCase(case, scores, voxels, prediction.confidence, seconds), mask, prediction.mask
 
 
 def summarise(cases: Sequence[ScoredCase], config: InferenceConfig, split: SplitName) -> Scores:
-    names = [label.name for label in config.scored_labels]
+    names = list(values_by_name(config.scored_labels))
     by_label = {name: _label_scores(cases, name) for name in names}
     return Scores(
         split=split,
@@ -120,7 +121,19 @@ def _label_scores(cases: Sequence[ScoredCase], name: str) -> LabelScores | None:
     )
 
 
+def _structures(truth: Volume, config: InferenceConfig) -> dict[str, tuple[int, ...]]:
+    """The labels and regions that a reference can judge: those that were drawn in full."""
+    undrawn = set(truth.undrawn if isinstance(truth, Reference) else ())
+    named = values_by_name(config.scored_labels)
+    return {name: values for name, values in named.items() if undrawn.isdisjoint(values)}
+
+
+def _where_drawn(mask: Volume, truth: Volume) -> Volume:
+    return truth.scored_part(mask) if isinstance(truth, Reference) else mask
+
+
 def _without_ignored(mask: Volume, truth: Volume, config: InferenceConfig) -> Volume:
+    mask = _where_drawn(mask, truth)
     if ignored := [label.value for label in config.labels if label.ignored]:
         return replace(mask, data=np.where(np.isin(truth.data, ignored), 0, mask.data))
     return mask

@@ -77,7 +77,7 @@ def _structure_set(segmentation: Segmentation, phase: Phase, context: DicomConte
                 ROIInterpreter="",
             )
         )
-        if any(x.get_item("ContourData").length > LONGEST_EXPLICIT_BYTES for x in contours):
+        if any(len(x.get_item("ContourData").value) > LONGEST_EXPLICIT_BYTES for x in contours):
             rt.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
     return rt
 

@@ -58,7 +58,7 @@ class Seg(Drawing):
         frames = _frames(dataset)
         least = math.ceil(dataset.get("MaximumFractionalValue", 1) / 2)
         check_voxels((dataset.Columns, dataset.Rows), "A frame")
-        for pixels, own in zip(pydicom.pixels.iter_pixels(dataset), frames, strict=True):
+        for pixels, own in zip(_pixels(dataset, len(frames)), frames, strict=True):
             rows, columns = np.nonzero(pixels >= least)
             number = int(own.number("ReferencedSegmentNumber"))
             numbers = np.full(rows.size, number) if number else pixels[rows, columns]
@@ -87,6 +87,18 @@ class Seg(Drawing):
 def _frames(dataset: Dataset) -> list[Attributes]:
     count = int(dataset.get("NumberOfFrames", 1))
     return list(frame_attributes(dataset, Attributes(dataset), count))
+
+
+def _pixels(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
+    """A frame at a time. pydicom does that only for frames of bits that end on a byte."""
+    syntax = dataset.file_meta.get("TransferSyntaxUID")
+    if dataset.BitsAllocated != 1 or (syntax and syntax.is_encapsulated):
+        yield from pydicom.pixels.iter_pixels(dataset)
+        return
+    packed, size = np.frombuffer(dataset.PixelData, np.uint8), dataset.Rows * dataset.Columns
+    for start in range(0, count * size, size):
+        bits = np.unpackbits(packed[start // 8 : (start + size + 7) // 8], bitorder="little")
+        yield bits[start % 8 :][:size].reshape(dataset.Rows, dataset.Columns)
 
 
 def _names(header: Dataset) -> dict[int, str]:
