@@ -11,7 +11,7 @@ from pathlib import Path
 
 import segwright
 from benchmarks import nnunet
-from benchmarks.measure import alone, peak_mb, seconds
+from benchmarks.measure import alone, peak_mb, peak_mb_of, seconds
 from segwright.cli.printing import show_table
 from segwright_shared.io.inputs import read_volume
 from segwright_shared.io.nifti import write_nifti
@@ -61,8 +61,7 @@ def by_http(gateway, processes, source, answer):
         return response
 
     taken = seconds(lambda: post(answer))
-    status = [Path(f"/proc/{process.pid}/status").read_text() for process in processes()]
-    peak = max(int(text.split("VmHWM:")[1].split()[0]) for text in status) / 1024
+    peak = max(peak_mb_of(process.pid) for process in processes())
     return taken, peak, post("json").json()["seconds"]
 
 
