@@ -11,7 +11,7 @@ from pathlib import Path
 
 import segwright
 from benchmarks import nnunet
-from benchmarks.measure import alone, peak_mb, peak_mb_of, seconds
+from benchmarks.measure import alone, by_stage, peak_mb, peak_mb_of, seconds
 from segwright.cli.printing import show_table
 from segwright_shared.io.inputs import read_volume
 from segwright_shared.io.nifti import write_nifti
@@ -89,13 +89,12 @@ def peers(folder):
 
 def row(name, ours, theirs=None):
     taken, peak, *stages = ours
-    by_stage = " ".join(f"{k} {v:.2f}" for stage in stages for k, v in stage.items() if v >= 0.005)
     beside = (
         (f"{theirs[0]:.2f}", f"{theirs[1]:.0f}", f"{theirs[0] / taken:.1f}x")
         if theirs
         else [None] * 3
     )
-    return name, f"{taken:.2f}", f"{peak:.0f}", *beside, by_stage
+    return name, f"{taken:.2f}", f"{peak:.0f}", *beside, "".join(map(by_stage, stages))
 
 
 def main(folder):

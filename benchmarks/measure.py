@@ -24,6 +24,11 @@ def seconds(run, repeats=5, warm_up=True):
     return statistics.median(times)
 
 
+def by_stage(stages):
+    """A result's `seconds`, as text."""
+    return " ".join(f"{stage} {taken:.2f}" for stage, taken in stages.items() if taken >= 0.005)
+
+
 def peak_mb():
     """The most memory that this process has held."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

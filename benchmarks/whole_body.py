@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks import nnunet
 from benchmarks.budget import NAME, options, trained, workspaces
-from benchmarks.measure import alone
+from benchmarks.measure import alone, by_stage
 from benchmarks.versions import CURRENT, call
 from segwright.cli.printing import show_table
 from segwright_shared.io.readers import read_image
@@ -49,15 +49,8 @@ def timed(name, home, folder):
     )
     mask, truth = read_image(out / "mask.nii.gz"), read_image(folder / f"{name}-truth.nii")
     dice = np.mean(list(label_dice(mask.data, truth.data).values()))
-    by_stage = " ".join(f"{stage} {s:.1f}" for stage, s in stages.items() if s >= 0.05)
-    return (
-        name,
-        round(taken, 2),
-        round(1e9 * taken / mask.data.size),
-        round(peak_mb),
-        round(dice, 3),
-        by_stage,
-    )
+    per_voxel = round(1e9 * taken / mask.data.size)
+    return name, f"{taken:.2f}", per_voxel, round(peak_mb), f"{dice:.3f}", by_stage(stages)
 
 
 def main():

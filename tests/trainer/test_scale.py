@@ -16,6 +16,8 @@ from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study
 from segwright_shared.metrics.masks import label_dice
 from segwright_shared.models.preprocessing import Grid, preprocess
+from segwright_trainer.publishing import postprocessing
+from segwright_trainer.publishing.schedule import Schedule
 from tests.support.large_scans import ct_phantom, write_ct_phantoms
 from tests.support.publishing import trained
 from tests.support.training import default_plan
@@ -78,9 +80,30 @@ def test_bone_among_the_labels_leaves_soft_tissues_their_contrast(dataset):
     assert values[2] - values[1] > 1
 
 
-def test_a_cascade_is_learnt_chosen_and_served(workspace, dataset, monkeypatch):
+@pytest.fixture
+def large(dataset, monkeypatch):
+    """The planner takes these small scans for large ones."""
     monkeypatch.setattr(scale, "CASCADE_VOXELS", 1e5)
     monkeypatch.setattr(scale, "SAMPLE_SIDES", {3: (32, 32)})
+
+
+@pytest.mark.parametrize(
+    ("loss", "has_time", "is_used"), [(0.0005, True, True), (0.002, True, False), (1, False, True)]
+)
+def test_a_cascade_is_used_unless_validation_finds_that_it_loses(
+    workspace, large, monkeypatch, loss, has_time, is_used
+):
+    def quality(config, runner, cases, score=postprocessing._score):
+        dice = 0.9 - loss * bool(config.refinement.box_margin_mm)
+        return score(config, runner, [])._replace(dice=np.array([dice]))
+
+    monkeypatch.setattr(postprocessing, "_score", quality)
+    monkeypatch.setattr(Schedule, "has_time", lambda self, passes=1: has_time)
+    model, _ = trained(workspace, 1, dataset="bodies", name="bodies")
+    assert bool(model.card.method.refinement.box_margin_mm) == is_used
+
+
+def test_a_cascade_is_learnt_chosen_and_served(workspace, large):
     model, _ = trained(workspace, 80, dataset="bodies", name="bodies")
     config, network, seen = model.card.method, load_runner(model), []
     assert config.coarse_factor > 1 and config.refinement.box_margin_mm

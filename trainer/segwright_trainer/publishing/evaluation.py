@@ -30,7 +30,12 @@ from segwright_shared.models.registry import PublishedModel
 from segwright_shared.models.scores import UNLEARNT_DICE, Estimate, ParentScores, Scores, SplitName
 from segwright_shared.workspace.paths import CPU_ONNX, ONNX, WORST_CASES
 from segwright_trainer.publishing.exposure import Exposure, exposures
-from segwright_trainer.publishing.postprocessing import choose_postprocessing, harmless_part
+from segwright_trainer.publishing.postprocessing import (
+    choose_postprocessing,
+    harmless_part,
+    with_cascade,
+)
+from segwright_trainer.publishing.schedule import Schedule, case_seconds
 from segwright_trainer.publishing.scoring import (
     ScoredCase,
     dice_by_label,
@@ -40,20 +45,12 @@ from segwright_trainer.publishing.scoring import (
     summarise,
 )
 from segwright_trainer.training.session import TrainingSession
-from segwright_trainer.training.trial import served_seconds
 
 PICTURES = 3
 CHOOSING_CASES = (6, 20)
 """The least and the most. Training cases make up the least, where validation has fewer."""
 CHOOSING_PASSES, PRECISION_PASSES = 3.5, 1.5
 """Choosing every step, or only the precision, costs about so many passes over the cases."""
-SHARE_OF_BUDGET = 0.08
-"""All that follows training gets this much, unless the scoring alone needs more."""
-FIXED_S = 2.0
-"""For the export, the pictures and the card."""
-MACS_PER_S = 5e10
-SCAN_VOXELS_PER_S = 2e7
-"""For all that is done on the scan's own grid: reading, resampling and scoring."""
 CALIBRATION_VOXELS, CALIBRATION_BATCHES = 2e6, 16
 
 KeepMask = Callable[[ScoredCase, Volume], None]
@@ -72,9 +69,12 @@ class CaseReader:
 
     read: Callable[[Case], tuple[Study, Volume]]
     cases: Sequence[Case]
+    schedule: Schedule
 
     def __iter__(self) -> Iterator[tuple[Study, Volume]]:
-        return map(self.read, self.cases)
+        started = time.monotonic()
+        yield from map(self.read, self.cases)
+        self.schedule.note_pass(time.monotonic() - started)
 
 
 class FinalEvaluation:
@@ -89,7 +89,6 @@ class FinalEvaluation:
         # So few cases could not improve on what the parent's own validation chose.
         self.inherits_steps = parent is not None and len({c.patient for c in validation}) < least
 
-        self.scoring_s, self.pass_s = FIXED_S, 0.0
         self.cases = test or validation
         self.split: SplitName = "test" if test else "validation"
         if parent:
@@ -100,27 +99,21 @@ class FinalEvaluation:
             else:
                 self.split = "training"
 
-    def expected_s(self, budget_s: float) -> float:
-        """The time to leave for `run` and publishing, from timing one case if that is quick."""
-        session, config = self.session, self.session.config
-        voxels = np.median([math.prod(case.shape) for case in session.sampler.cases])
-        channels = config.preprocessing.network_channels
-        case_s = voxels * config.architecture.macs_per_voxel(channels, config.classes) / MACS_PER_S
-        if case_s < budget_s / 100:
-            case_s = served_seconds(session)
-        case_s += np.median([math.prod(case.shape) for case in self.choosing]) / SCAN_VOXELS_PER_S
-        self.scoring_s = FIXED_S + 1.2 * case_s * len(self.cases) * (2 if self.parent else 1)
-        self.pass_s = case_s * len(self.choosing)
-        choosing_s = self.pass_s * (PRECISION_PASSES if self.inherits_steps else CHOOSING_PASSES)
-        return max(self.scoring_s, min(self.scoring_s + choosing_s, SHARE_OF_BUDGET * budget_s))
+    def schedule(self, budget_s: float, has_rival: bool) -> tuple[Schedule, float]:
+        """With the time to leave for it. A parent is scored too, and so is a rival for the name."""
+        scorings = len(self.cases) * (1 + bool(self.parent) + has_rival)
+        case_s = case_seconds(self.session, self.choosing, budget_s)
+        schedule = Schedule(budget_s, case_s, len(self.choosing), scorings)
+        passes = PRECISION_PASSES if self.inherits_steps else CHOOSING_PASSES
+        return schedule, schedule.reserved_s(passes)
 
-    def run(self, files: Path, budget_s: float, keep: KeepMask | None = None) -> Evaluated:
+    def run(self, files: Path, schedule: Schedule, keep: KeepMask | None = None) -> Evaluated:
         """The config as it will be served, and its scores. The worst cases are drawn to `files`."""
-        session, config = self.session, self.session.config
+        session, config = self.session, with_cascade(self.session.config)
         if self.parent and self.inherits_steps:
             steps = harmless_part(self.parent.card.method.refinement, config, session.dataset)
             config = config.replace(refinement=steps)
-        config = self.chosen(config, files / ONNX, budget_s)
+        config = self.chosen(config, files / ONNX, schedule)
         runner = onnx_runner(files / ONNX)
         scored, worst = [], []
         for case in self.cases:
@@ -145,24 +138,23 @@ class FinalEvaluation:
         by_case = (self._dice(case, config, runner).values() or [1] for case in cases)
         return fmean(round(fmean(dices), 4) for dices in by_case)
 
-    def chosen(self, config: InferenceConfig, path: Path, budget_s: float) -> InferenceConfig:
+    def chosen(self, config: InferenceConfig, path: Path, schedule: Schedule) -> InferenceConfig:
         """With the steps that pay. If int8 is among them, it becomes the graph for a CPU."""
         session, config = self.session, config.replace(precision="float32")
-        if self.pass_s > budget_s:
+        if not schedule.has_time(passes=2):
             return config
         layers = read_layers(path)
         graph = layers and int8_graph(layers, self._training_samples()).SerializeToString()
-        deadline = time.monotonic() + max(budget_s - self.scoring_s, FIXED_S)
 
         def has_time() -> bool:
             session.work.check_cancelled()
-            return time.monotonic() < deadline
+            return schedule.has_time()
 
         config = choose_postprocessing(
             config,
             onnx_runner(path),
             session.dataset,
-            CaseReader(self._read, self.choosing),
+            CaseReader(self._read, self.choosing, schedule),
             has_time,
             int8=session_runner(onnx_session(graph, on_cpu=True)) if graph else None,
             only_precision=self.inherits_steps,

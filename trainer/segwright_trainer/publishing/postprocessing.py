@@ -62,6 +62,7 @@ def choose_postprocessing(
         (_smaller_windows, WINDOW_TOLERANCE),
         (_component_filters, LEAST_GAIN / 10),
         *precision,
+        (_without_cascade, LEAST_GAIN),
         (_boxes, -LEAST_GAIN),
         (_mirrorings, LEAST_GAIN / 2),
         (_crfs, LEAST_GAIN),
@@ -108,28 +109,41 @@ def _component_filters(config: InferenceConfig, dataset: Dataset) -> Iterator[In
         yield _with(config, components="largest_per_label", unfiltered=scattered)
 
 
+def with_cascade(config: InferenceConfig) -> InferenceConfig:
+    """A network that has learnt to look coarsely does so, unless validation finds that it loses.
+
+    Scans that need a cascade are those for which a budget may allow no choice at all.
+    """
+    return _with(config, box_margin_mm=BOX_MARGIN_MM) if _has_cascade(config) else config
+
+
+def _without_cascade(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
+    if _has_cascade(config):
+        yield _with(config, box_margin_mm=None)
+
+
+def _has_cascade(config: InferenceConfig) -> bool:
+    return config.coarse_factor > 1 and config.architecture.dimensions == 3
+
+
 def _in_int8(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
     yield config.replace(precision="int8")
 
 
 def _boxes(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
-    """In 2D only for compact structures: a look at some slices could miss a scattered one.
-
-    In 3D, only for a network that has learnt to look coarsely.
-    """
+    """In 2D, and only for compact structures: a look at some slices could miss a scattered one."""
     shares = [
         np.prod(np.divide(case.extent_mm, np.multiply(case.shape, case.spacing_mm))[1:])
         for case in dataset.cases
     ]
     compact = config.refinement.components != "all" and not _scattered_labels(config, dataset)
-    is_small = compact and np.median(shares) < SMALL_PART
-    if is_small if config.architecture.dimensions == 2 else config.coarse_factor > 1:
+    if config.architecture.dimensions == 2 and compact and np.median(shares) < SMALL_PART:
         yield _with(config, box_margin_mm=BOX_MARGIN_MM)
 
 
 def _mirrorings(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
     """Mirroring doubles the time, so it is tried only with a box, whose loss it may make up."""
-    if dataset.mirror_axes[2] and config.architecture.dimensions == 2:
+    if dataset.mirror_axes[2]:
         yield from (_with(boxed, mirrored=True) for boxed in _boxes(config, dataset))
 
 

@@ -47,15 +47,17 @@ class FinalTraining:
     def train_and_score(self, files: Path, keep: KeepMask | None = None) -> ModelCard:
         """Write all of a model but its card to `files`."""
         request, session, parent = self.request, self.session, self.parent
-        evaluation_s = self.evaluation.expected_s(request.seconds)
+        has_rival = bool(self.models.versions(request.name))
+        schedule, evaluation_s = self.evaluation.schedule(request.seconds, has_rival)
         training_s = self.deadline - time.monotonic() - evaluation_s
         trained = _train(session, max(training_s, LEAST_TRAINING_SHARE * request.seconds))
         export(session.network, session.config, files / ONNX)
+        schedule.begin(self.deadline - time.monotonic())
         if parent and request.fold is None:
-            config = self.evaluation.chosen(parent.card.method, files / ONNX, evaluation_s)
+            config = self.evaluation.chosen(parent.card.method, files / ONNX, schedule)
             evaluated = _refitted(parent, config)
         else:
-            evaluated = self.evaluation.run(files, evaluation_s, keep)
+            evaluated = self.evaluation.run(files, schedule, keep)
         save_network(session.network, evaluated.config, files / WEIGHTS)
         return card_for(
             request, session, trained, parent.card if parent else None, evaluated, files
