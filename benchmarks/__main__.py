@@ -11,6 +11,7 @@ ALL = (
     "crf",
     "evaluate",
     "mdgru",
+    "training",
     "triton_transport",
     "jobs",
     "workers",

@@ -16,7 +16,8 @@ from benchmarks.measure import alone, peak_mb, seconds
 from segwright.cli.printing import show_table
 from segwright_inference.prediction.tiling import plan
 from segwright_inference.runtimes.onnx_runtime import CUDA, onnx_runner, onnx_session
-from segwright_searcher.planning.mdgru import LIGHT_MD_GRU, MD_GRU
+from segwright_searcher.planning.dense import starting_network
+from segwright_searcher.planning.mdgru import MD_GRU, around_lowest_level
 from segwright_shared.models.inference_config import Patching
 from segwright_trainer.networks.mdgru.network import MdGruNetwork
 from segwright_trainer.networks.mdgru.onnx_graph import mdgru_graph
@@ -106,7 +107,7 @@ def main():
         row(f"forward and backward, {TRAINING_BLOCK}{scaled}", "torch", *step_s),
     ]
     show_table((f"The paper's network on {device}", "ours in", "ours s", "plain s", "speed"), rows)
-    default_s, mb = in_onnx(LIGHT_MD_GRU, BRAIN, device)
+    default_s, mb = in_onnx(around_lowest_level(starting_network(2, 5)), BRAIN, device)
     print(f"The default network, {BRAIN}, ONNX Runtime: {default_s:.2f} s, {mb:.0f} MB with torch")
 
 

@@ -33,7 +33,15 @@ def measure(segmentation: Segmentation, vitals: Vitals = FROM_HEADER) -> Result:
     analyses: dict[str, Any] = {}
     chosen = segmentation.correction.phases if segmentation.correction else {}
     measured = MeasuredMask(
-        study.channels[0], mask, labels, is_wrong_input, vitals, study.omissions, drawn, chosen
+        study.channels[0],
+        mask,
+        labels,
+        is_wrong_input,
+        vitals,
+        study.omissions,
+        drawn,
+        chosen,
+        segmentation.prior,
     )
     for name, kind in ANALYSES.items():
         analyses[name], faults = kind.of(measured)

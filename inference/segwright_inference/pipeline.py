@@ -14,10 +14,12 @@ from segwright_inference.postprocessing.probabilities import ProbabilityMaps
 from segwright_inference.prediction.box import boxes_to_try, touches_edge
 from segwright_inference.prediction.image import NetworkImage
 from segwright_inference.prediction.predictor import Predictor
+from segwright_inference.prior import with_prior
 from segwright_inference.runtimes.loading import load_runner
 from segwright_inference.runtimes.onnx_runtime import Runner
 from segwright_inference.segmentation import Segmentation
 from segwright_inference.stopwatch import Stopwatch
+from segwright_shared.errors import InputError
 from segwright_shared.geometry.bounds import Box
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.inputs import Input, read_study
@@ -49,9 +51,12 @@ def segment_files(
     series: Sequence[str] = (),
     crf: bool | None = None,
     formats: Collection[str] = (),
+    prior: Sequence[Input] = (),
 ) -> Segmentation:
     """`crf` overrides the card's choice. `formats` are those that the caller will write."""
     config, watch = model.card.method, Stopwatch()
+    if prior and not config.lesion_labels:
+        raise InputError(f"{model.card.reference} finds no lesions, so it has no use for a prior.")
     if crf is not None:
         config = config.replace(refinement=config.refinement.replace(use_crf=crf))
     with watch("read"):
@@ -61,7 +66,16 @@ def segment_files(
         runner = load_runner(model)
     probabilities = any(FORMATS[name].needs_probabilities for name in formats)
     found = segment_study(study, config, runner, watch, probabilities)
-    return Segmentation(model.card, study, **found._asdict(), seconds=watch.seconds)
+    segmentation = Segmentation(model.card, study, **found._asdict(), seconds=watch.seconds)
+    if not prior:
+        return segmentation
+    with watch("prior"):
+        try:
+            earlier = segment_files(prior, model, crf=crf)
+        except InputError as error:
+            error.args = (f"In the prior scan: {error}",)
+            raise
+        return with_prior(segmentation, earlier)
 
 
 def segment_study(

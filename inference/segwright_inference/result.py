@@ -1,10 +1,11 @@
 """`result.json`: what a segmentation measures, and what its reader should be warned of."""
 
+from itertools import islice
 from typing import Literal
 
 from pydantic import Field, computed_field
 
-from segwright_inference.measurements.analysis import Measurement, Phase, PolarMap
+from segwright_inference.measurements.analysis import Finding, Measurement, Phase, PolarMap
 from segwright_inference.measurements.table import ANALYSES, Analyses
 from segwright_shared.io.study import ResultWarning, SeriesUse
 from segwright_shared.records import FrozenRecord, StoredRecord
@@ -72,6 +73,10 @@ class Result(Analyses, StoredRecord):
     def polar_maps(self) -> list[PolarMap]:
         found = [each for analysis in self.analyses for each in analysis.polar_maps()]
         return [] if self.is_implausible else found
+
+    def findings(self, most: int) -> list[Finding]:
+        found = (each for analysis in self.analyses for each in analysis.findings())
+        return [] if self.is_implausible else list(islice(found, most))
 
     @property
     def all_measurements(self) -> list[Measurement]:

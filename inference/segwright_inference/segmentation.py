@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from segwright_inference.measurements.analysis import Prior
 from segwright_shared.geometry.grids import onto_grid
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import ResultWarning, Study
@@ -38,6 +39,7 @@ class Segmentation:
     seconds: dict[str, float] = field(default_factory=dict)
     created: datetime = field(default_factory=datetime.now)
     correction: Correction | None = None
+    prior: Prior | None = None
 
     @property
     def labels(self) -> Sequence[Label]:

@@ -98,6 +98,8 @@ def _changed(recipe: Recipe, changes: dict[str, Any], config: InferenceConfig) -
         recipe = Recipe.model_validate(fields)
     except ValidationError as error:
         raise InputError(f"In the config's recipe, {validation_message(error)}.") from None
+    if recipe.augmentation.head and not (config.preprocessing.by_tissue and config.lesion_labels):
+        raise InputError("The config's augmentation.head is for scattered lesions in a FLAIR.")
     multiple = config.architecture.multiple
     for shape in recipe.sample_shapes:
         if any(size < 1 or size % step for size, step in zip(shape, multiple, strict=True)):

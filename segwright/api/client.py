@@ -50,6 +50,7 @@ class Client:
         formats: Collection[str] = ("nifti",),
         crf: bool | None = None,
         series: Sequence[str] = (),
+        prior: Paths | None = None,
         **vitals: float,
     ) -> dict[str, Any]:
         """Segment one study, put its files in the folder `out`, and return its result.json.
@@ -57,9 +58,9 @@ class Client:
         `vitals` are `height_cm`, `weight_kg`, `bsa_m2` and `heart_rate_bpm`.
         """
         try:
-            job = self.wait(self.submit(inputs, model, formats, crf, series, **vitals))
+            job = self.wait(self.submit(inputs, model, formats, crf, series, prior, **vitals))
         except InputError as error:  # The gateway keeps no file's name, so put ours back.
-            names = {f"{n}": each.path.name for n, each in enumerate(_parsed(inputs), 1)}
+            names = {f"{n}": x.path.name for n, x in enumerate(_fields(inputs, prior), 1)}
             message = re.sub(r"upload-(\d+)(_[\w-]+)?", lambda m: names.get(m[1], m[0]), str(error))
             raise type(error)(message) from None
         if out is not None:
@@ -73,13 +74,14 @@ class Client:
         formats: Collection[str] = (),
         crf: bool | None = None,
         series: Sequence[str] = (),
+        prior: Paths | None = None,
         **vitals: float,
     ) -> str:
         """Queue one study, and return the job's id. An input is a path or "CHANNEL=path"."""
         route = f"models/{quote(model, safe=':')}"
         self._request("GET", route)  # A wrong name or token should not cost an upload.
         query = {"format": list(formats), "crf": crf, "series": list(series), **vitals}
-        with form_of(_parsed(inputs)) as form:
+        with form_of(_fields(inputs, prior)) as form:
             answer = self._request("POST", f"{route}/jobs", form, params=query)
         return answer.json()["id"]
 
@@ -161,6 +163,14 @@ def _error(answer: requests.Response) -> SegwrightError:
     except (ValueError, KeyError, TypeError):  # From a proxy, or from something else on that port.
         return UnavailableError(f"The server answered {status}, and not as a gateway does.")
     return ERRORS.get(status, InputError if status < 500 else SegwrightError)(message)
+
+
+def _fields(inputs: Paths, prior: Paths | None) -> list[Input]:
+    """A prior's field is `prior`, or `prior.CHANNEL`."""
+    earlier = [
+        Input(x.path, f"prior.{x.channel}" if x.channel else "prior") for x in _parsed(prior or [])
+    ]
+    return _parsed(inputs) + earlier
 
 
 def _parsed(inputs: Paths) -> list[Input]:

@@ -48,6 +48,7 @@ def segment(
     formats: Collection[str] = ("nifti",),
     crf: bool | None = None,
     series: Sequence[str] = (),
+    prior: Images | None = None,
     height_cm: float | None = None,
     weight_kg: float | None = None,
     bsa_m2: float | None = None,
@@ -64,6 +65,7 @@ def segment(
         formats: The outputs to write.
         crf: Overrides the model's choice of whether to use its CRF.
         series: The DICOM series to use, by number or UID.
+        prior: An earlier scan, given as `inputs` is, to compare lesions with.
         height_cm, weight_kg: The patient's, for indexed values, in place of the header's.
         bsa_m2: The body surface area, in place of those two.
         heart_rate_bpm: For cardiac output and peak rates, in place of the header's.
@@ -72,8 +74,13 @@ def segment(
     vitals = Vitals(height_cm, weight_kg, bsa_m2, heart_rate_bpm)
     published = ModelRegistry(Workspace.from_settings()).get(model)
     first = published.card.method.preprocessing.channels[0].name
-    with as_inputs(inputs, affine) as files:
-        segmentation = segment_files(files, published, series=series, crf=crf, formats=formats)
+    with (
+        as_inputs(inputs, affine) as files,
+        as_inputs({} if prior is None else prior, affine, "prior") as priors,
+    ):
+        segmentation = segment_files(
+            files, published, series=series, crf=crf, formats=formats, prior=priors
+        )
     result = (
         write_outputs(segmentation, Path(out), formats, vitals)
         if out

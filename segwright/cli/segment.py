@@ -38,6 +38,9 @@ def segment(
     formats: FormatOption = "nifti",
     crf: Annotated[bool | None, typer.Option(help="Override the model's choice.")] = None,
     series: SeriesOption = None,
+    prior: Annotated[
+        list[str] | None, typer.Option(help="An earlier scan to compare lesions with. Repeatable.")
+    ] = None,
     height: HeightOption = None,
     weight: WeightOption = None,
     bsa: BsaOption = None,
@@ -56,7 +59,10 @@ def segment(
     vitals = {name: value for name, value in vitals.items() if value is not None}
     if each and vitals:
         raise InputError("A size or heart rate is one patient's, so it cannot go with --each.")
+    if each and prior:
+        raise InputError("A prior scan is one patient's, so it cannot go with --each.")
     options: dict[str, Any] = {
+        "prior": prior,
         **vitals,
         "model": model,
         "formats": words_of(formats.lower()),

@@ -170,7 +170,8 @@ def test_lesions_that_touch_at_a_corner_are_one():
     mask = np.zeros((9, 9, 4), np.uint8)
     mask[1, 1, 1] = mask[2, 2, 2] = mask[6, 6, 0] = 1
     record = json.loads(measured(mask, ["lesion"], kind="lesions").model_dump_json())
-    assert record["lesions"] == {"count": 2, "volume_ml": 0.27}
+    assert (record["lesions"]["count"], record["lesions"]["volume_ml"]) == (2, 0.27)
+    assert sum(row["volume_ml"] for row in record["lesions"]["table"]) == pytest.approx(0.27)
     assert record["volumes_ml"] == {"lesion": 0.27} and "cardiac" not in record
 
 

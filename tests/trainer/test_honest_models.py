@@ -106,6 +106,8 @@ def test_a_filter_that_would_harm_any_label_is_never_a_candidate(add, name, monk
     config = threshold_config().replace(labels=dataset.labels)
 
     class AlwaysBetter:
+        lesion_bias = 0
+
         def __init__(self, config, *_):
             tried.append(config.refinement)
 

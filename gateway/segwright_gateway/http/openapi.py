@@ -13,11 +13,10 @@ from segwright_gateway.http.access import access_to
 REFERENCE = "#/components/schemas/{model}"
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 ERROR = {"type": "object", "properties": {"message": {"type": "string"}}, "required": ["message"]}
+FILES = {"type": "array", "items": BINARY["schema"]}
 STUDY = {
     "application/octet-stream": BINARY,
-    "multipart/form-data": {
-        "schema": {"properties": {"file": {"type": "array", "items": BINARY["schema"]}}}
-    },
+    "multipart/form-data": {"schema": {"properties": {"file": FILES, "prior": FILES}}},
     'multipart/related; type="application/dicom"': BINARY,
 }
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from segwright_gateway.http.uploads import Upload
@@ -39,6 +40,7 @@ class SegmentationRequest(FrozenRecord):
     crf: bool | None = None
     series: tuple[str, ...] = ()
     vitals: Vitals = FROM_HEADER
+    prior: tuple[RequestInput, ...] = ()
 
     def inputs_in(self, files: Path) -> list[Input]:
         return [Input(files / each.path, each.channel) for each in self.inputs]
@@ -53,6 +55,7 @@ class SegmentationRequest(FrozenRecord):
             series=self.series,
             crf=self.crf,
             formats=self.formats,
+            prior=[Input(files / each.path, each.channel) for each in self.prior],
         )
 
     def write(self, segmentation: Segmentation, out: Path) -> Result:
@@ -65,7 +68,7 @@ class SegmentationRequest(FrozenRecord):
 
 
 def inputs_from_uploads(
-    uploads: Sequence[Upload], channels: Sequence[Channel]
+    uploads: Sequence[Upload], channels: Sequence[Channel], noun: str = "files"
 ) -> tuple[RequestInput, ...]:
     """Make inputs of uploads: one each, or a folder where there are more than could be volumes."""
     voxels = _voxel_files(uploads)
@@ -76,11 +79,25 @@ def inputs_from_uploads(
     inputs = []
     for number, (channel, group) in enumerate(groups.items(), 1):
         together = len(group) > (1 if channel else len(channels))
-        folder = f"files-{number}" if together else "."
+        folder = f"{noun}-{number}" if together else "."
         names = [_move(upload, voxels.get(upload), folder, channels) for upload in group]
         paths = [folder] if together else names
         inputs += [RequestInput(path=path, channel=channel) for path in paths]
     return tuple(inputs)
+
+
+def without_prior(uploads: Sequence[Upload]) -> tuple[list[Upload], list[Upload]]:
+    """The study's uploads, and those in the fields `prior` and `prior.CHANNEL`, as of a study."""
+    own, earlier = [], []
+    for upload in uploads:
+        first, _, channel = (upload.field or "").partition(".")
+        if first.casefold() == "prior":
+            earlier.append(replace(upload, field=channel))
+        else:
+            own.append(upload)
+    if not own:
+        raise InputError("The request holds a prior scan, but no scan to compare with it.")
+    return own, earlier
 
 
 def _channel(upload: Upload, fields: int, channels: Sequence[Channel]) -> str | None:

@@ -10,7 +10,12 @@ from flask import request
 from segwright_gateway import audit
 from segwright_gateway.http.access import current_workspace
 from segwright_gateway.http.uploads import Upload, receive
-from segwright_gateway.jobs.request import RequestInput, SegmentationRequest, inputs_from_uploads
+from segwright_gateway.jobs.request import (
+    RequestInput,
+    SegmentationRequest,
+    inputs_from_uploads,
+    without_prior,
+)
 from segwright_gateway.pacs import fetch_study
 from segwright_inference.measurements.vitals import RANGES, Vitals
 from segwright_shared.errors import InputError
@@ -36,6 +41,7 @@ def receive_request(
     card = ModelRegistry(current_workspace()).get(model).card
     audit.note(model=card.reference)
     vitals = Vitals(**{name: options.get(name) for name in RANGES})
+    channels, earlier = card.method.preprocessing.channels, list[Upload]()
     if "study" in options:
         files.mkdir()
         fetch_study(current_workspace(), options.get("archive"), options["study"], files)
@@ -43,12 +49,12 @@ def receive_request(
     elif "archive" in options:
         raise InputError("Give the `study` to fetch from the archive.")
     else:
-        uploads = receive(files)
+        uploads, earlier = without_prior(receive(files))
         if misplaced := {upload.field for upload in uploads} & {"crf", "series", "format", *RANGES}:
             raise InputError(f"Give `{misplaced.pop()}` in the query, not as a field of the form.")
         if request.mimetype == "multipart/related" and len(uploads) > 1:
             _require_dicom(uploads)
-        inputs = inputs_from_uploads(uploads, card.method.preprocessing.channels)
+        inputs = inputs_from_uploads(uploads, channels)
     return SegmentationRequest(
         model=card.reference,
         inputs=inputs,
@@ -56,6 +62,7 @@ def receive_request(
         crf=options.get("crf"),
         series=tuple(listed(options.get("series", []))),
         vitals=vitals,
+        prior=inputs_from_uploads(earlier, channels, "prior"),
     )
 
 

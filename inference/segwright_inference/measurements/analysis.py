@@ -108,6 +108,21 @@ class Phase(FrozenRecord):
     code: Code | None = Field(default=None, exclude=True)
 
 
+class Finding(NamedTuple):
+    """One of many things of a kind, such as a lesion. `text` says what its numbers do not."""
+
+    group: Group
+    measurements: list[Measurement]
+    text: str
+
+
+class Prior(NamedTuple):
+    """An earlier scan's first channel and its mask, in the later one's patient coordinates."""
+
+    image: Volume
+    mask: Volume
+
+
 class MeasuredMask(NamedTuple):
     """`image` is the first channel. `is_doubted` says that the scan is suspect.
 
@@ -122,6 +137,7 @@ class MeasuredMask(NamedTuple):
     omissions: Sequence[Omission]
     drawn: Sequence[int]
     chosen: Mapping[str, int]
+    prior: Prior | None = None
 
 
 class Analysis(FrozenRecord):
@@ -153,6 +169,10 @@ class Analysis(FrozenRecord):
                         value=value,
                         caveat=self.caveat(quantity.group),
                     )
+
+    def findings(self) -> Iterator[Finding]:
+        """The most important first."""
+        return iter(())
 
     def polar_maps(self) -> list[PolarMap]:
         return []

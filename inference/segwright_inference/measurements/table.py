@@ -6,7 +6,7 @@ from pydantic import Field
 
 from segwright_inference.measurements.analysis import Analysis
 from segwright_inference.measurements.cardiac.function import Cardiac
-from segwright_inference.measurements.lesions import Lesions
+from segwright_inference.measurements.lesions.load import Lesions
 from segwright_shared.records import FrozenRecord
 
 WHERE_IT_APPLIES: Any = Field(default=None, exclude_if=lambda analysis: analysis is None)

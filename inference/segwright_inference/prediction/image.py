@@ -22,16 +22,17 @@ class NetworkImage:
 
     def reader(self, box: Box) -> Reader:
         """Gives (channels, neighbours, z, y, x) for a part of `box`, counted from its corner."""
-        context = self.settings.context
+        context, step = self.settings.context, self.grid.context_step
         # A high-pass channel is normalised over the whole box.
         if math.prod(shape_of(box)) <= HELD_VOXELS or self.settings.high_pass_sigma:
-            held = with_context(self._preprocessed(box), context)
+            held = with_context(self._preprocessed(box), context, step)
             return lambda part: held[:, :, *part]
 
         def read(part: Box) -> np.ndarray:
             part = absolute(part, box)
-            around = grown(part, (context, 0, 0), box)
-            return with_context(self._preprocessed(around), context)[:, :, *relative(part, around)]
+            around = grown(part, (context * step, 0, 0), box)
+            slab = with_context(self._preprocessed(around), context, step)
+            return slab[:, :, *relative(part, around)]
 
         return read
 

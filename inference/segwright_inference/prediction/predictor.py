@@ -101,7 +101,9 @@ class Predictor:
         config, voxel_bytes = self.config, 4 * self.config.classes
         waiting_voxels = WAITING_SHARE * min(self.budget_bytes, PATCH_BYTES) / voxel_bytes
         axes = plan(shape, self.patching, config.architecture.multiple, waiting_voxels)
-        blocks = predict_blocks(runner, read, axes, BLOCK_BYTES / voxel_bytes, halo)
+        blocks = predict_blocks(
+            self._with_threshold(runner), read, axes, BLOCK_BYTES / voxel_bytes, halo
+        )
         scored = [True] + [not label.ignored for label in config.labels]
         while True:
             with self.watch("network"):
@@ -109,6 +111,17 @@ class Predictor:
             if block is None:
                 return
             yield block if all(scored) else block._replace(logits=block.logits[scored])
+
+    def _with_threshold(self, runner: Runner) -> Runner:
+        """The lesions' logits are shifted, so that they win from the card's threshold on."""
+        threshold = self.config.refinement.lesion_threshold
+        if threshold == 0.5:
+            return runner
+        is_lesion = np.array(
+            [False] + [x.kind == "lesions" for x in self.config.labels], np.float32
+        )
+        shifts = is_lesion[:, None, None, None] * math.log((1 - threshold) / threshold)
+        return lambda patch: runner(patch) + shifts
 
     def _with_mirroring(self, patch: np.ndarray) -> np.ndarray:
         mirrored = self.runner(np.ascontiguousarray(patch[..., ::-1]))[..., ::-1]

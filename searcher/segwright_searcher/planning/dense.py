@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from segwright_searcher.planning.brain import brain_preprocessing, brain_recipe, has_brain_lesions
 from segwright_searcher.planning.planner import Planner, default_augmentation, median_spacing_mm
 from segwright_searcher.planning.scale import coarse_factor, network_spacing_mm, sample_size
 from segwright_searcher.planning.space import Space
@@ -42,6 +43,13 @@ HAND_DESIGNED = Dense(
 class DensePlanner(Planner[Dense]):
     def config(self, dataset: Dataset) -> InferenceConfig:
         """Thick slices get 2D kernels and see their neighbours; finer scans get 3D kernels."""
+        if has_brain_lesions(dataset):
+            return InferenceConfig(
+                labels=dataset.labels,
+                preprocessing=brain_preprocessing(dataset),
+                architecture=starting_network(2, 5).replace(bilinear=False),
+                patching=Patching(window=LARGEST_WINDOW[2], overlap=(0, 32, 32)),
+            )
         dimensions = 2 if dataset.thick_slices else 3
         z_mm, y_mm, x_mm = spacing_mm = network_spacing_mm(dataset, dimensions)
         smallest = sample_size(dataset, spacing_mm, dimensions)[-dimensions:].min()
@@ -80,7 +88,7 @@ class DensePlanner(Planner[Dense]):
             max(round(s / m), 2 if m > 1 else 1) * m for s, m in zip(size, multiple, strict=True)
         )
         flat = dimensions == 2
-        return Recipe(
+        recipe = Recipe(
             optimizer="muon",
             learning_rate=6e-3 if flat else 1e-2,
             decay=True,
@@ -92,6 +100,7 @@ class DensePlanner(Planner[Dense]):
             augmentation=default_augmentation(dataset, any_angle=flat),
             fit_memory=True,
         )
+        return brain_recipe(recipe, dataset, config) if config.preprocessing.by_tissue else recipe
 
     def space(self, start: Dense) -> tuple[Space, np.ndarray]:
         """Every layer's filters. All but a block's last may go down to none, which removes it."""

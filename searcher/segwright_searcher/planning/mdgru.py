@@ -1,10 +1,11 @@
 """Plans for the MD-GRU: ours, and Andermatt, Pezold and Cattin's."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from segwright_searcher.planning.dense import DensePlanner
 from segwright_searcher.planning.planner import (
     Planner,
     default_augmentation,
@@ -13,15 +14,13 @@ from segwright_searcher.planning.planner import (
 )
 from segwright_searcher.planning.space import Space
 from segwright_shared.datasets.dataset import Dataset
+from segwright_shared.models.dense import Dense
 from segwright_shared.models.inference_config import InferenceConfig, Patching, Preprocessing
 from segwright_shared.models.mdgru import GruLayer, MdGru
 from segwright_shared.training.recipe import Augmentation, Plan, Recipe
 
-LIGHT_MD_GRU = MdGru(
-    layers=(GruLayer(channels=8, kernel=3, linear=16), GruLayer(channels=8, kernel=3))
-)
-HIGH_PASS_MM = 5
-LONGEST_STRIP = 256
+LOWEST_LAYERS = (GruLayer(channels=16, kernel=3),)
+SLICES, LONGEST_STRIP = 32, 256
 GRU_CHANNELS = (8, 16, 24, 32, 48, 64)
 GRU_KERNELS = (1, 3, 5, 7)
 
@@ -36,32 +35,37 @@ MD_GRU = MdGru(
 
 class MdGruPlanner(Planner[MdGru]):
     def config(self, dataset: Dataset) -> InferenceConfig:
-        spacing_mm = median_spacing_mm(dataset)
-        preprocessing = Preprocessing(
-            channels=dataset.channels,
-            spacing_mm=spacing_mm.tolist(),
-            thick_slices=dataset.thick_slices,
-            clip_percent=0.01,
-            high_pass_sigma=(HIGH_PASS_MM / spacing_mm).tolist(),
-        )
-        z, y, x = np.minimum(
-            resampled_shapes(dataset, spacing_mm).max(axis=0), LONGEST_STRIP
-        ).tolist()
-        patching = Patching(window=(z, y, x), overlap=(min(4, z // 4), y // 8, x // 8))
-        return InferenceConfig(
-            labels=dataset.labels,
-            preprocessing=preprocessing,
-            architecture=LIGHT_MD_GRU,
-            patching=patching,
-        )
+        config = DensePlanner().config(dataset)
+        dense = cast(Dense, config.architecture)
+        if dense.dimensions == 2:
+            _, y, x = config.patching.window
+            config = config.replace(patching=Patching(window=(SLICES, y, x), overlap=(4, 32, 32)))
+        return config.replace(architecture=around_lowest_level(dense))
 
     def recipe(self, dataset: Dataset, config: InferenceConfig) -> Recipe:
+        """In 2D, wide thin samples take turns with narrow deep ones, of as many voxels."""
+        dense = cast(MdGru, config.architecture).encoder_decoder
+        if dense is None:
+            return self._full_size_recipe(dataset, config)
+        recipe = DensePlanner().recipe(dataset, config.replace(architecture=dense))
+        if dense.dimensions == 3:
+            return recipe
+        _, y, x = recipe.sample_shapes[0]
+        narrow = (max(side // 2 // dense.multiple[1], 2) * dense.multiple[1] for side in (y, x))
+        return recipe.replace(
+            batch_size=recipe.batch_size // 2,
+            gpu_batch_size=recipe.gpu_batch_size // 2,
+            sample_shapes=((2, y, x), (2, y, x), (8, *narrow)),
+        )
+
+    def _full_size_recipe(self, dataset: Dataset, config: InferenceConfig) -> Recipe:
         """Blocks, and strips that cross the whole window along each axis.
 
         Trained on blocks alone, the gates saturate after a long run through air and skull, and
         the network gives an empty mask for a whole head.
         """
-        z, y, x = config.patching.window
+        largest = resampled_shapes(dataset, median_spacing_mm(dataset)).max(axis=0)
+        z, y, x = np.minimum(largest, config.patching.window).clip(max=LONGEST_STRIP).tolist()
         block, thin = (6, 3) if config.preprocessing.thick_slices else (16, 8)
         return Recipe(
             optimizer="muon",
@@ -130,3 +134,10 @@ class MdGruPlanner(Planner[MdGru]):
             ),
             recipe=recipe,
         )
+
+
+def around_lowest_level(dense: Dense) -> MdGru:
+    """A recurrence takes the place of all but one of the lowest level's layers."""
+    blocks, lowest = list(dense.blocks), len(dense.poolings)
+    blocks[lowest] = blocks[lowest][-1:]
+    return MdGru(layers=LOWEST_LAYERS, encoder_decoder=dense.replace(blocks=blocks))

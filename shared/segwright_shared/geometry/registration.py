@@ -2,12 +2,15 @@
 
 import numpy as np
 import SimpleITK
+from scipy import ndimage
 
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
 
 WORKING_SPACING_MM = 2.0
 SAMPLES = 20_000
+DETAIL_MM = (1.5, 4)
+LEAST_VOXELS = 1000
 
 
 def rigid_motion(moving: Volume, fixed: Volume) -> np.ndarray:
@@ -20,13 +23,30 @@ def rigid_motion(moving: Volume, fixed: Volume) -> np.ndarray:
         method.Execute(*images)
     except RuntimeError:
         raise InputError(
-            "The channels have different frames of reference, and could not be registered. "
-            "Register them first, and send them as NIfTI."
+            "The images could not be registered. Register them first, and send them as NIfTI."
         ) from None
     to_moving = np.eye(4)
     to_moving[:3, :3] = np.reshape(motion.GetMatrix(), (3, 3))
     to_moving[:3, 3] = motion.TransformPoint((0.0, 0.0, 0.0))
     return np.linalg.inv(to_moving)
+
+
+def likeness(a: Volume, b: Volume) -> float:
+    """The correlation of their detail, such as sulci, well inside the tissue that both cover."""
+    first = _image(a)
+    second = SimpleITK.Resample(_image(b), first, defaultPixelValue=np.nan)
+    arrays = [SimpleITK.GetArrayFromImage(each) for each in (first, second)]
+    per_mm = 1 / np.array(first.GetSpacing())[::-1]
+    is_tissue = np.all([x > np.nanmean(x) / 2 for x in arrays], axis=0)
+    inside = ndimage.gaussian_filter(is_tissue.astype(np.float32), 5 * per_mm) > 0.9
+    inside &= ndimage.binary_erosion(np.isfinite(arrays[1]), iterations=2)
+    if inside.sum() < LEAST_VOXELS:
+        return 0
+    fine, coarse = (
+        [ndimage.gaussian_filter(np.nan_to_num(x), mm * per_mm)[inside] for x in arrays]
+        for mm in DETAIL_MM
+    )
+    return float(np.corrcoef(np.subtract(fine, coarse))[0, 1])
 
 
 def _best_start(fixed: SimpleITK.Image, moving: SimpleITK.Image) -> SimpleITK.Euler3DTransform:

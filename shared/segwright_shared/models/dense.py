@@ -76,6 +76,11 @@ class Dense(Architecture):
         return sum(layer.filters for layer in self.blocks[-1])
 
     @property
+    def lowest_width(self) -> int:
+        """Of the encoder's last layer."""
+        return [layer.filters for layer in self.blocks[len(self.poolings)] if layer.filters][-1]
+
+    @property
     def features_per_voxel(self) -> float:
         """A layer's joined inputs, and its output before and after the norm and the activation."""
         *layers, _ = self.wiring(channels=1, classes=1)

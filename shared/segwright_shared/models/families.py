@@ -21,17 +21,17 @@ class Family(NamedTuple):
 FAMILIES = {
     "dense": Family(
         "Dense",
-        "organs",
+        "most tasks",
         "segwright_shared.models.dense:Dense",
         "segwright_searcher.planning.dense:DensePlanner",
         "segwright_trainer.networks.dense.network:DenseNetwork",
     ),
     "mdgru": Family(
         "MD-GRU",
-        "lesions",
+        "context across the whole volume",
         "segwright_shared.models.mdgru:MdGru",
         "segwright_searcher.planning.mdgru:MdGruPlanner",
-        "segwright_trainer.networks.mdgru.network:MdGruNetwork",
+        "segwright_trainer.networks.mdgru.encoder_decoder:MdGruEncoderDecoder",
     ),
 }
 DEFAULT_FAMILY = "dense"

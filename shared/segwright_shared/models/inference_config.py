@@ -31,8 +31,10 @@ class Preprocessing(FrozenRecord):
     With `thick_slices`, z is the acquisition's coarse axis; otherwise it runs from foot to head.
     A spacing of None keeps the image's own. The network also sees `context` slices on each side
     of a slice, and, with `high_pass_sigma` (in voxels), each channel minus its blur.
-    An image that is measured on its own loses `clip_percent` of its values at each end.
     With `soft_tissue_window`, a CT channel has that window's grey values added to its own.
+    With `context_mm`, those slices are about that far apart, and slices that are thicker than the
+    spacing stay as they are. An image that is measured on its own loses `clip_percent` of its
+    values at each end; or, `by_tissue`, it is scaled so that air is 0 and its main tissue is 1.
     """
 
     channels: tuple[Channel, ...]
@@ -40,7 +42,9 @@ class Preprocessing(FrozenRecord):
     thick_slices: bool
     clip_percent: float = 0.5
     soft_tissue_window: bool = False
+    by_tissue: bool = False
     context: int = 0
+    context_mm: PositiveFloat | None = None
     high_pass_sigma: tuple[float, float, float] | None = None
 
     @property
@@ -77,6 +81,7 @@ class Postprocessing(FrozenRecord):
     each label. The label values in `unfiltered` keep all their parts under the last of these.
     With `box_margin_mm`, structures are found first, and only their box is segmented.
     With `mirrored`, the network also sees the image's mirror image, and the two are averaged.
+    A voxel is a lesion from a probability of `lesion_threshold`.
     """
 
     use_crf: bool = False
@@ -85,6 +90,7 @@ class Postprocessing(FrozenRecord):
     unfiltered: tuple[int, ...] = ()
     box_margin_mm: float | None = None
     mirrored: bool = False
+    lesion_threshold: float = Field(default=0.5, gt=0, lt=1)
 
 
 class InferenceConfig(FrozenRecord):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -22,16 +23,23 @@ NEAR_ENOUGH_THICK = 2.5
 SAMPLED_VOXELS = 50_000
 SLAB_VOXELS = 2**23
 SOFT_TISSUE_LEVEL_HU, SOFT_TISSUE_WIDTH_HU = 40, 400
+EVEN_STEPS = 0.5
+BRIGHTEST_TISSUES = 3
+"""Fat, and whatever else is over so many times as bright as the main tissue, is clipped."""
 
 
 @dataclass(frozen=True)
 class Grid:
-    """A scan's own grid and the network's, both in (z, y, x) order."""
+    """A scan's own grid and the network's, both in (z, y, x) order.
+
+    A slice's context is taken from every `context_step`th of the network's slices.
+    """
 
     orientation: Orientation
     native_shape: tuple[int, ...]
     native_spacing_mm: np.ndarray
     shape: tuple[int, ...]
+    context_step: int = 1
 
     @classmethod
     def of(cls, volume: Volume, preprocessing: Preprocessing) -> Self:
@@ -42,10 +50,11 @@ class Grid:
         for axis, wanted_mm in enumerate(preprocessing.spacing_mm):
             zoom = spacing_mm[axis] / wanted_mm if wanted_mm else 1
             near = NEAR_ENOUGH_THICK if axis == 0 and preprocessing.thick_slices else NEAR_ENOUGH
-            kept = 1 / near < zoom < near
+            kept = 1 / near < zoom < near or (axis == 0 and preprocessing.context_mm and zoom > 1)
             shape.append(native[axis] if kept else max(1, round(native[axis] * zoom)))
         check_voxels(tuple(shape), "The image, resampled to the model's spacing,")
-        return cls(orientation, native, spacing_mm, tuple(shape))
+        step = round((preprocessing.context_mm or 0) * shape[0] / (native[0] * spacing_mm[0]))
+        return cls(orientation, native, spacing_mm, tuple(shape), max(step, 1))
 
     @property
     def spacing_mm(self) -> np.ndarray:
@@ -74,11 +83,10 @@ def intensities_of(
     images: Sequence[np.ndarray], grid: Grid, preprocessing: Preprocessing
 ) -> list[Intensities]:
     """What each channel is normalised by: the dataset's values, or else the image's own."""
+    clipped = partial(measure_intensities, clip_percent=preprocessing.clip_percent)
+    measure = measure_tissue if preprocessing.by_tissue else clipped
     return [
-        channel.intensities
-        or measure_intensities(
-            _sample(grid.orientation.to_network(image)), preprocessing.clip_percent
-        )
+        channel.intensities or measure(sample_of(grid.orientation.to_network(image)))
         for image, channel in zip(images, preprocessing.channels, strict=True)
     ]
 
@@ -112,11 +120,11 @@ def preprocess(
     return channels
 
 
-def with_context(image: np.ndarray, context: int) -> np.ndarray:
+def with_context(image: np.ndarray, context: int, step: int = 1) -> np.ndarray:
     """A view of (channels, z, y, x) as (channels, neighbours, z, y, x); past the ends, zeros."""
-    if context:
-        image = np.pad(image, ((0, 0), (context, context), (0, 0), (0, 0)))
-    return np.moveaxis(sliding_window_view(image, 2 * context + 1, axis=1), -1, 1)
+    if span := context * step:
+        image = np.pad(image, ((0, 0), (span, span), (0, 0), (0, 0)))
+    return np.moveaxis(sliding_window_view(image, 2 * span + 1, axis=1)[..., ::step], -1, 1)
 
 
 def measure_intensities(values: np.ndarray, clip_percent: float) -> Intensities:
@@ -127,7 +135,27 @@ def measure_intensities(values: np.ndarray, clip_percent: float) -> Intensities:
     return Intensities(low=low, high=high, mean=clipped.mean(), deviation=clipped.std() or 1)
 
 
-def _sample(image: np.ndarray) -> np.ndarray:
+def measure_tissue(sample: np.ndarray) -> Intensities:
+    """The main tissue is the mode of the voxels that are like their neighbours, to 5 %.
+
+    Noise and scalp are not, so it is the same with more or less air or head around a brain.
+    The highest value is left out, since an image may saturate there.
+    """
+    air = np.percentile(sample, 1)
+    is_signal = (sample > air) & (sample < sample.max())
+    if not is_signal.any():
+        return measure_intensities(sample, 0)
+    signal = np.maximum(sample - air, 1e-4 * (sample.max() - air))
+    logs = np.log(signal)
+    steps = sum(np.abs(logs - np.roll(logs, n, axis)) for n in (-1, 1) for axis in (1, 2))
+    weights = np.sqrt(signal) * np.exp(-steps / EVEN_STEPS) * is_signal
+    counts = np.bincount(np.int_((logs - logs.min()) * 100 + 0.5).ravel(), weights.ravel())
+    density = np.convolve(counts, np.exp(-0.5 * np.linspace(-3, 3, 31) ** 2))[15:-15]
+    tissue = np.exp(logs.min() + density.argmax() / 100)
+    return Intensities(low=air, high=air + BRIGHTEST_TISSUES * tissue, mean=air, deviation=tissue)
+
+
+def sample_of(image: np.ndarray) -> np.ndarray:
     stride = max(1, int((image.size / SAMPLED_VOXELS) ** 0.5))
     sample = image[:, ::stride, ::stride].astype(np.float64, order="C")
     return sample if sample.min() < sample.max() else image.astype(np.float64, order="C")

@@ -3,11 +3,26 @@
 import math
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from segwright_shared.models.architecture import Shape
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.records import FrozenRecord
+
+
+class HeadChanges(FrozenRecord):
+    """What other centres' brain scans differ in. A share is of the samples.
+
+    Thin slices are also learnt in each thickness of `slices_mm`. A `stripped_share` loses all that
+    is around the brain, and as many again get a made-up scalp. An `other_scanner_share` changes
+    in contrast, shading, sharpness and noise. The last two get lesions that they did not have.
+    """
+
+    slices_mm: tuple[PositiveFloat, ...] = (4, 7)
+    stripped_share: float = Field(default=0.25, ge=0, le=0.5)
+    other_scanner_share: float = Field(default=0.8, ge=0, le=1)
+    generated_share: float = Field(default=0.25, ge=0, le=1)
+    transplanted_share: float = Field(default=0.25, ge=0, le=1)
 
 
 class Augmentation(FrozenRecord):
@@ -33,6 +48,7 @@ class Augmentation(FrozenRecord):
     intensity: bool = False
     severe_share: float = Field(default=0, ge=0, le=1)
     severe_scale: float = Field(default=0.45, gt=0)
+    head: HeadChanges | None = None
 
 
 class Rehearsal(FrozenRecord):

@@ -16,6 +16,7 @@ from segwright_shared.labels import HIGHEST_VALUE
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.preprocessing import Grid, preprocess
 from segwright_shared.workspace.paths import case_file
+from segwright_trainer.data.heads.outline import brain_depth
 
 POINTS_PER_LABEL = 1000
 FINEST_CLASSES = 1.5
@@ -46,6 +47,16 @@ class PreparedCase:
         """
         return _mapped(self._file("classes"))
 
+    @property
+    def depth(self) -> np.ndarray:
+        """(1, z, y, x) as `brain_depth` gives it, for a case that is normalised by its tissue."""
+        return _mapped(self._file("depth"))
+
+    @cached_property
+    def context_step(self) -> int:
+        path = self._file("step")
+        return int(np.load(path)[0]) if path.exists() else 1
+
     @cached_property
     def shape(self) -> np.ndarray:
         return np.array(self.image.shape[1:])
@@ -67,9 +78,11 @@ class PreparedCase:
     def is_written(self) -> bool:
         return self._file("spots").exists()
 
-    def write(self, image: np.ndarray, classes: np.ndarray, spots: np.ndarray) -> None:
+    def write(
+        self, image: np.ndarray, classes: np.ndarray, spots: np.ndarray, **more: np.ndarray
+    ) -> None:
         """`spots` has a label's value and a place in `image` on each row."""
-        for name, array in (("image", image), ("classes", classes), ("spots", spots)):
+        for name, array in (more | {"image": image, "classes": classes, "spots": spots}).items():
             with staged(self._file(name)) as draft:
                 np.save(draft, np.ascontiguousarray(array))
 
@@ -88,13 +101,13 @@ def prepared_cases(
     prepared = [PreparedCase(cache / Path(case_file(case.id)).stem, undrawn) for case in cases]
     for case, files in zip(cases, prepared, strict=True):
         if not files.is_written:
-            files.write(*_prepare(datasets, dataset, case, config))
+            files.write(**_prepare(datasets, dataset, case, config))
     return prepared
 
 
 def _prepare(
     datasets: DatasetRegistry, dataset: Dataset, case: Case, config: InferenceConfig
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> dict[str, np.ndarray]:
     study, mask = datasets.read_case(dataset, case)
     grid = Grid.of(mask, config.preprocessing)
     image = preprocess([channel.data for channel in study.channels], grid, config.preprocessing)
@@ -103,7 +116,14 @@ def _prepare(
     values = values[np.ix_(*map(nearest, map(np.arange, shape), values.shape / shape))]
     spots = _spots(values, config)
     spots[:, 1:] = (spots[:, 1:] + 0.5) * grid.shape / shape - 0.5
-    return image.astype(np.float16), values, spots
+    arrays = {"image": image.astype(np.float16), "classes": values, "spots": spots}
+    if grid.context_step > 1:
+        arrays["step"] = np.array([grid.context_step])
+    if config.preprocessing.by_tissue:
+        contrasts = [channel.contrast for channel in config.preprocessing.channels]
+        flair = image[contrasts.index("FLAIR") if "FLAIR" in contrasts else 0]
+        arrays["depth"] = brain_depth(flair, grid.spacing_mm)[None].astype(np.float16)
+    return arrays
 
 
 def _undrawn(dataset: Dataset, config: InferenceConfig) -> Undrawn:

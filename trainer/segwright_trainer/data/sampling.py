@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from torch import Tensor
 from segwright_shared.models.architecture import Shape
 from segwright_shared.training.recipe import Plan
 from segwright_trainer.data.cases import PreparedCase
+from segwright_trainer.data.heads.chance import Chance
+from segwright_trainer.data.heads.lesions import LesionLook
+from segwright_trainer.data.heads.scans import vary_heads
 from segwright_trainer.data.intensities import IntensityChanges, random_changes, vary_intensities
 from segwright_trainer.data.warping import (
     Crops,
@@ -36,6 +40,7 @@ class Draw(NamedTuple):
     crops: Crops
     changes: IntensityChanges | None = None
     in_view: np.ndarray | None = None
+    head_seed: int | None = None
 
 
 class Sampler:
@@ -57,6 +62,20 @@ class Sampler:
     def voxels(self) -> int:
         """In the largest batch."""
         return self.size * max(map(math.prod, self.shapes))
+
+    @cached_property
+    def lesions(self) -> LesionLook:
+        """That of the first label of the kind, where its voxels are in the training cases."""
+        config = self.plan.method
+        label = config.lesion_labels[0]
+        medians = [
+            np.median(case.image[:, *case.foreground[label.value].round().astype(int).T], axis=1)
+            for case in self.cases_with[label.value]
+        ]
+        contrast = torch.tensor(np.median(medians or 1, axis=0) - 1, dtype=torch.float32)
+        return LesionLook(
+            config.labels.index(label) + 1, config.classes, contrast.view(-1, 1, 1, 1).to(self.device)
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -104,7 +123,9 @@ class Sampler:
             )
             for number in range(step * self.size, (step + 1) * self.size)
         ]
-        crops = self.extract.crop(samples, shape)
+        crops = self.extract.crop(samples, shape, with_depth=bool(augmentation.head))
+        if augmentation.head:
+            return Draw(crops, head_seed=int(rng.integers(2**31)))
         if not augmentation.intensity:
             return Draw(crops)
         share = augmentation.severe_share
@@ -113,14 +134,17 @@ class Sampler:
         return Draw(crops, changes, np.array(views) if views else None)
 
     def _augmented(self, draw: Draw) -> tuple[Tensor, Tensor]:
-        crops, changes, in_view = draw
+        crops, changes, in_view, head_seed = draw
         images, classes = self.extract.warp(crops)
+        if (head := self.augmentation.head) and head_seed is not None:
+            chance = Chance(head_seed, classes)
+            images, classes = vary_heads(images, classes, head, self.lesions, chance)
         if changes:
             images = vary_intensities(images, changes)
         if in_view is not None:
-            inside = to_device(in_view, self.device)[:, None]
-            images, classes = images.mul_(inside[:, None]), classes.mul_(inside)
-        return self.extract.with_neighbours(images), classes
+            inside = to_device(in_view, self.device)[:, None, None]
+            images, classes = images.mul_(inside), classes.mul_(inside)
+        return self.extract.with_neighbours(images, classes)
 
     def _place(
         self, number: int, shape: Sequence[int], rng: np.random.Generator

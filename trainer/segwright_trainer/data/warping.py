@@ -90,28 +90,32 @@ class PatchExtractor:
 
     def __call__(self, samples: Sequence[Placement], shape: Sequence[int]) -> tuple[Tensor, Tensor]:
         """As the network and the loss take them."""
-        images, classes = self.warp(self.crop(samples, shape))
-        return self.with_neighbours(images), classes
+        return self.with_neighbours(*self.warp(self.crop(samples, shape)))
 
-    def crop(self, samples: Sequence[Placement], shape: Sequence[int]) -> Crops:
-        """The host's part, which needs no torch and may run in another thread."""
+    def crop(
+        self, samples: Sequence[Placement], shape: Sequence[int], with_depth: bool = False
+    ) -> Crops:
+        """The host's part, which may run in another thread. The depth is a last channel."""
         size = np.add(shape, (2 * self.context, 0, 0))
         images, image_warps = _stacked([s.case.image for s in samples], samples, size)
+        if with_depth:
+            depths, _ = _stacked([s.case.depth for s in samples], samples, size)
+            images = np.concatenate([images, depths], axis=1)
         classes, class_warps = _stacked([s.case.classes[None] for s in samples], samples, size)
         warps = np.stack([image_warps, class_warps], dtype=np.float32)
         return Crops(images, classes, warps, tuple(shape))
 
     def warp(self, crops: Crops) -> tuple[Tensor, Tensor]:
-        """Images (samples, channels, z and its context, y, x), and classes (samples, z, y, x)."""
+        """Images (samples, channels, z, y, x), and classes as one channel. z has its context."""
         images, classes, warps = (to_device(array, self.device) for array in crops[:3])
-        depth, *plane = crops.shape
+        plane = list(crops.shape[1:])
         images = _warped(images.float(), warps[0], plane, "bilinear")
-        classes = _warped(classes.float(), warps[1], plane, "nearest")
-        return images, classes[:, 0, self.context : self.context + depth].long()
+        return images, _warped(classes.float(), warps[1], plane, "nearest")
 
-    def with_neighbours(self, images: Tensor) -> Tensor:
+    def with_neighbours(self, images: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         """Make each slice's context into channels of that slice."""
-        return images.unfold(2, 2 * self.context + 1, 1).movedim(-1, 2).flatten(1, 2)
+        images = images.unfold(2, 2 * self.context + 1, 1).movedim(-1, 2).flatten(1, 2)
+        return images, classes[:, 0, self.context : self.context + images.shape[2]].long()
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -135,7 +139,8 @@ def _stacked(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What each sample reaches of its (channels, z, y, x) array, and the warps that read it.
 
-    Slices are copied in the sample's order, and whatever lies outside an array is zero.
+    Slices are copied in the sample's order, as far apart as its case's context. Whatever lies
+    outside an array is zero.
     """
     half = (size - 1) / 2
     # Rounded, so that an unwarped sample is not blurred.
@@ -152,7 +157,8 @@ def _stacked(
 
     stack = np.zeros((len(arrays), len(arrays[0]), *extent), arrays[0].dtype)
     offsets = np.arange(extent[0]) - (extent[0] - 1) / 2
-    slices = nearest(centres[:, :1] + matrices[:, :1, 0] * offsets, zooms[:, :1])
+    steps = matrices[:, :1, 0] * [[s.case.context_step] for s in samples]
+    slices = nearest(centres[:, :1] + steps * offsets, zooms[:, :1])
     for target, array, z, low, high in zip(stack, arrays, slices, lows, highs, strict=True):
         inside = (z >= 0) & (z < array.shape[1])
         part = array[:, z[inside], low[1] : high[1], low[2] : high[2]]

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from io import BytesIO
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import onnx
 import torch
@@ -33,11 +33,15 @@ class VoxelFeatures(NamedTuple):
 class Network(nn.Module, ABC):
     """Takes (samples, channels, z, y, x) to logits. `head` is the layer that gives them.
 
-    A subclass is built from `(architecture, channels, classes, weight_noise)`.
+    A subclass is built by `of(architecture, channels, classes, weight_noise)`.
     """
 
     architecture: Architecture
     head: nn.Linear | nn.Conv2d | nn.Conv3d
+
+    @classmethod
+    def of(cls, architecture: Any, channels: int, classes: int, weight_noise: bool) -> "Network":
+        return cls(architecture, channels, classes, weight_noise)
 
     @abstractmethod
     def voxel_features(self, image: Tensor) -> VoxelFeatures:

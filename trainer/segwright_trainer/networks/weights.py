@@ -25,7 +25,7 @@ class WeightsHeader(StoredRecord):
 
 
 def build_network(config: InferenceConfig, weight_noise: bool = False) -> Network:
-    network = resolve_name(FAMILIES[config.architecture.kind].network)(
+    network = resolve_name(FAMILIES[config.architecture.kind].network).of(
         config.architecture, config.preprocessing.network_channels, config.classes, weight_noise
     )
     with torch.no_grad():

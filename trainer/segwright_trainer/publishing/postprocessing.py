@@ -22,6 +22,9 @@ LARGEST_CASE_LOSS = 0.02
 FRAGMENT_SHARE = 0.05
 """Outlines that shift between slices cut off up to this much of a label, in ACDC and in M&Ms."""
 WINDOW_TOLERANCE = 0.01
+LOWER_THRESHOLDS = (0.375, 0.25, 0.125, 0.0625)
+SLIGHT_BIAS, UNBIASED_LOSS = 0.03, 0.005
+"""The error in lesions' volumes that is left alone, and the Dice that mending it may cost."""
 BOX_MARGIN_MM = 12
 SMALL_PART = 0.3
 CACHE_BYTES = 2**29
@@ -32,10 +35,11 @@ Changes = Callable[[InferenceConfig, Dataset], Iterator[InferenceConfig]]
 
 
 class ValidationScore(NamedTuple):
-    """`dice` has each case's mean."""
+    """`dice` has each case's mean. `lesion_bias` is the log of the median ratio of volumes."""
 
     dice: np.ndarray
     lesion_recall: float
+    lesion_bias: float = 0
 
     def beats(self, other: "ValidationScore", least_gain: float) -> bool:
         gains = self.dice - other.dice
@@ -68,6 +72,8 @@ def choose_postprocessing(
         (_crfs, LEAST_GAIN),
     ]
     best = None
+    if config.lesion_labels and not only_precision:
+        config, best = _unbiased(config, runners[config.precision], cases, has_time)
     for changes, least_gain in precision if only_precision else steps:
         for candidate in changes(config, dataset):
             best = best or _score(config, runners[config.precision], cases)
@@ -77,6 +83,23 @@ def choose_postprocessing(
             if score.beats(best, least_gain):
                 config, best = candidate, score
     return config
+
+
+def _unbiased(
+    config: InferenceConfig, runner: Runner, cases: Cases, has_time: Callable[[], bool]
+) -> tuple[InferenceConfig, ValidationScore]:
+    """Move the lesions' threshold for as long as that brings their volumes nearer the truth."""
+    best = first = _score(config, runner, cases)
+    for lower in LOWER_THRESHOLDS:
+        if abs(best.lesion_bias) < SLIGHT_BIAS or not has_time():
+            break
+        candidate = _with(config, lesion_threshold=lower if first.lesion_bias < 0 else 1 - lower)
+        score = _score(candidate, runner, cases)
+        is_harmless = score.dice.mean() > first.dice.mean() - UNBIASED_LOSS
+        if abs(score.lesion_bias) >= abs(best.lesion_bias) or not is_harmless:
+            break
+        config, best = candidate, score
+    return config, best
 
 
 def harmless_part(
@@ -95,7 +118,8 @@ def harmless_part(
 
 def _smaller_windows(config: InferenceConfig, dataset: Dataset) -> Iterator[InferenceConfig]:
     """A recurrent network may fail on a longer sequence than it was trained on."""
-    if config.architecture.is_recurrent and not config.patching.paper_rule:
+    is_full_size = config.architecture.multiple == (1, 1, 1)
+    if config.architecture.is_recurrent and is_full_size and not config.patching.paper_rule:
         z, y, x = config.patching.window
         yield config.replace(patching=config.patching.replace(window=(z, y // 3 + 1, x // 3 + 1)))
 
@@ -170,14 +194,16 @@ def _is_whole(dataset: Dataset, value: int) -> bool:
 
 
 def _score(config: InferenceConfig, runner: Runner, cases: Cases) -> ValidationScore:
-    dices, recalls, lesions = [], [], [label.value for label in config.lesion_labels]
+    dices, recalls, ratios, lesions = [], [], [], [label.value for label in config.lesion_labels]
     for study, truth in cases:
         mask = predicted(study, truth, config, runner)
         dices.append(np.mean(list(dice_by_label(mask, truth, config).values()) or 1))
         if lesions:
             found, true = (replace(x, data=np.isin(x.data, lesions)) for x in (mask, truth))
             recalls.append(lesion_scores(found, true).lesion_recall)
-    return ValidationScore(np.array(dices), float(np.mean(recalls or 0)))
+            ratios.append((np.count_nonzero(found.data) + 1) / (np.count_nonzero(true.data) + 1))
+    bias = float(np.median(np.log(ratios or 1)))
+    return ValidationScore(np.array(dices), float(np.mean(recalls or 0)), bias)
 
 
 def _cached(runner: Runner) -> Runner:

@@ -17,6 +17,7 @@ from segwright_trainer.training.loop import Trainer
 from segwright_trainer.training.memory import fitting_voxels
 
 FINE_SAMPLES_PER_COARSE = 4
+THINNER = 0.75
 
 
 class TrainingSession:
@@ -48,14 +49,24 @@ class TrainingSession:
         return prepared_cases(self.datasets, self.dataset, cases, self.config)
 
     def _training_cases(self) -> list[PreparedCase]:
-        """For a cascade, the network also learns each case at the coarse spacing."""
-        config, cases = self.config, self.split.training
-        if config.coarse_factor == 1:
-            return self.prepared(cases)
-        spacing_mm = [mm and mm * config.coarse_factor for mm in config.preprocessing.spacing_mm]
-        coarse = config.replace(preprocessing=config.preprocessing.replace(spacing_mm=spacing_mm))
-        coarse_cases = prepared_cases(self.datasets, self.dataset, cases, coarse)
-        return FINE_SAMPLES_PER_COARSE * self.prepared(cases) + coarse_cases
+        """For a cascade, each also comes at the coarse spacing; a head, also in thicker slices."""
+        cases, factor = self.split.training, self.config.coarse_factor
+        own, spacing_mm = self.prepared(cases), self.config.preprocessing.spacing_mm
+        if factor > 1:
+            coarse = self._prepared_at([mm and mm * factor for mm in spacing_mm], cases)
+            return FINE_SAMPLES_PER_COARSE * own + coarse
+        head, thicker = self.request.plan.recipe.augmentation.head, []
+        for slice_mm in head.slices_mm if head else ():
+            for case, prepared in zip(cases, own, strict=True):
+                if case.spacing_mm[0] < THINNER * slice_mm:
+                    (prepared,) = self._prepared_at([slice_mm, *spacing_mm[1:]], [case])
+                thicker.append(prepared)  # One that is thick already must count as much.
+        return own + thicker
+
+    def _prepared_at(self, spacing_mm: list[float | None], cases: list[Case]) -> list[PreparedCase]:
+        preprocessing = self.config.preprocessing.replace(spacing_mm=spacing_mm)
+        config = self.config.replace(preprocessing=preprocessing)
+        return prepared_cases(self.datasets, self.dataset, cases, config)
 
     def trainer(self, budget_s: float) -> Trainer:
         recipe = self.request.plan.recipe

@@ -96,7 +96,7 @@ def _validation_box(case: PreparedCase, plan: Plan) -> tuple[np.ndarray, np.ndar
     if plan.recipe.whole_slices:
         centre, shape = middle, np.array(sample)
     if architecture.dimensions == 2:
-        centre[0], shape[0] = middle[0], case.shape[0]
+        centre[0], shape[0] = middle[0], case.shape[0] // case.context_step or 1
     return centre, shape.astype(int)
 
 

@@ -8,7 +8,7 @@ follows, in the Derived Imaging Measurements.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ from segwright_shared.models.card import ModelCard
 from segwright_shared.vocabulary.codes import CYCLE_POINT, UNITS, VOLUME, Code
 
 SERIES_NUMBER = 9000
+MOST_FINDINGS = 200
 
 
 class Number(NamedTuple):
@@ -73,16 +74,21 @@ def _measurement_groups(
     card: ModelCard | None, result: Result
 ) -> Iterator[sr.MeasurementsAndQualitativeEvaluations]:
     by_group = defaultdict(list)
-    for each in result.all_measurements:
+    findings = {each.group: each for each in result.findings(MOST_FINDINGS)}
+    for each in chain(result.all_measurements, *(x.measurements for x in findings.values())):
         if each.code and each.value is not None:
             by_group[each.group].append(Number(each.code, each.unit, each.modifiers, each.value))
     for group, numbers in by_group.items():
-        yield sr.MeasurementsAndQualitativeEvaluations(
+        container = sr.MeasurementsAndQualitativeEvaluations(
             sr.TrackingIdentifier(new_uid(), group.id),
             finding_sites=[sr.FindingSite(codes.concept(group.site))] if group.site else None,
             algorithm_id=_algorithm(card),
             measurements=list(map(_measurement, numbers)),
         )
+        if group in findings:
+            comment = sr.TextContentItem(codes.COMMENT, findings[group].text, "CONTAINS")
+            container[0].ContentSequence.append(comment)
+        yield container
 
 
 def _measurement(number: Number) -> sr.Measurement:

@@ -24,7 +24,7 @@ from segwright_inference.segmentation import Segmentation
 TILES, TILE_PX = 4, 320
 WIDTH_PX = TILES * TILE_PX
 CURVES_PX = 240
-MAX_LEGEND = 12
+MAX_LEGEND, MAX_FINDINGS = 12, 8
 
 
 def write_preview(segmentation: Segmentation, result: Result, folder: Path) -> None:
@@ -57,6 +57,9 @@ def _lines(segmentation: Segmentation, result: Result) -> list[Line]:
                 f"{each.title} {value} {each.unit}".strip()
             )
     lines += [(f"{group}: {', '.join(texts)}", ink) for (_, group, ink), texts in by_group.items()]
+    for group, sizes, text in result.findings(MAX_FINDINGS):
+        numbers = ", ".join(f"{each.value:.3g} {each.unit}" for each in sizes)
+        lines.append((f"{group.title}: {numbers}; {text}", WHITE))
     lines += [(f"Less firm: {caveat}", AMBER) for caveat in result.caveats]
     for place, (name, volume_ml) in enumerate(list(result.volumes_ml.items())[:MAX_LEGEND]):
         ink = colour(place) if place < len(segmentation.labels) else WHITE  # A region has no line.

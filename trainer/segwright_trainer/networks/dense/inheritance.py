@@ -51,8 +51,9 @@ def inherit_dense(network: "DenseNetwork", parent: "DenseNetwork", images: Tenso
                 weight[: len(rows), : mixed.shape[1]] = mixed
     before = parent.state_dict()
     for key, value in network.state_dict().items():
-        if key in before and value.ndim == 1:  # Batch norms, and the head's bias.
-            rows = kept[key.removeprefix("layers.").split(".")[0]].filters
+        layer = key.removeprefix("layers.").split(".")[0]
+        if key in before and layer in kept and value.ndim == 1:  # Norms, and the head's bias.
+            rows = kept[layer].filters
             value[: len(rows)] = before[key][rows]
         elif key in before and value.ndim == 0:
             value.copy_(before[key])

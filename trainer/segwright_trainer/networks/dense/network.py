@@ -75,17 +75,18 @@ def _joined(inputs: list[Tensor]) -> Tensor:
 class DenseNetwork(Network):
     """A 2D network treats each slice alone. It has no weight noise."""
 
-    architecture: Dense
     head: nn.Conv2d | nn.Conv3d
 
     def __init__(
         self, architecture: Dense, channels: int, classes: int, weight_noise: bool = False
     ) -> None:
         super().__init__()
-        self.architecture = architecture
+        self.architecture = self.dense = architecture
         *self.wirings, self.head_wiring = architecture.wiring(channels, classes)
         self.layers = nn.ModuleDict({w.name: DenseLayer(w, architecture) for w in self.wirings})
         self.head = convolution(self.head_wiring, bias=True)
+        lowest = f"block{len(architecture.poolings)}_"
+        self.encoder_end = [name for name in self.layers if name.startswith(lowest)][-1]
         self.flat = architecture.dimensions == 2
         layout = torch.channels_last if self.flat else torch.channels_last_3d
         self.to(memory_format=layout)
@@ -99,7 +100,7 @@ class DenseNetwork(Network):
     def voxel_features(self, image: Tensor) -> VoxelFeatures:
         x, weight, bias = self._features(image), self.head.weight.flatten(1), self.head.bias
         assert bias is not None
-        if max(self.architecture.head_kernel) > 1:
+        if max(self.dense.head_kernel) > 1:
             x = self.head(x)
             weight, bias = torch.eye(len(bias), device=bias.device), torch.zeros_like(bias)
         return VoxelFeatures(x.movedim(1, -1).flatten(0, -2), weight, bias)
@@ -109,7 +110,7 @@ class DenseNetwork(Network):
 
     def _features(self, image: Tensor) -> Tensor:
         """The last layer's output. An export keeps the upsampling as an operator of its own."""
-        joins_upsampling = self.architecture.upsampling == "nearest" and not torch.jit.is_tracing()
+        joins_upsampling = self.dense.upsampling == "nearest" and not torch.jit.is_tracing()
         x = image.transpose(1, 2).flatten(0, 1) if self.flat else image
         features = {("image", 0): x}
         made_at = {"image": 0}
@@ -124,12 +125,18 @@ class DenseNetwork(Network):
                     features[source, level] = self._resized(made, made_at[source], level)
                 inputs.append(features[source, level])
             x = self.layers[name](inputs, coarse)
+            if name == self.encoder_end:
+                x = self._bridge(x, samples=image.shape[0])
             features[name, level], made_at[name] = x, level
+        return x
+
+    def _bridge(self, x: Tensor, samples: int) -> Tensor:
+        """From the encoder to the decoder."""
         return x
 
     def _resized(self, x: Tensor, level: int, new_level: int) -> Tensor:
         if new_level < level:
-            return functional.interpolate(x, scale_factor=2.0, mode=self.architecture.upsampling)
-        if self.architecture.poolings[level] == "max":
+            return functional.interpolate(x, scale_factor=2.0, mode=self.dense.upsampling)
+        if self.dense.poolings[level] == "max":
             return (functional.max_pool2d if self.flat else functional.max_pool3d)(x, 2)
         return (functional.avg_pool2d if self.flat else functional.avg_pool3d)(x, 2)

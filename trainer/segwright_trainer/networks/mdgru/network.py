@@ -57,7 +57,7 @@ class MdGruNetwork(Network):
         self, architecture: MdGru, channels: int, classes: int, weight_noise: bool = False
     ) -> None:
         super().__init__()
-        self.architecture = architecture
+        self.architecture, self.channels = architecture, channels
         *hidden, last = architecture.layers
         widths = [channels, *(layer.linear or classes for layer in hidden)]
         self.layers = nn.ModuleList(

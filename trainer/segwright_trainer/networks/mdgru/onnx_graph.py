@@ -26,11 +26,15 @@ BLOCK = 8
 def mdgru_graph(network: "MdGruNetwork", half: bool = False) -> onnx.ModelProto:
     """Float32 (channels, z, y, x) to float32 logits; with `half`, fp16 in between, for a GPU."""
     graph = Graph(dtype=np.float16 if half else np.float32)
+    logits = mdgru_nodes(graph, graph("Cast", INPUT, to=graph.type), network)
+    return graph.model(logits, network.channels, network.head.out_features)
+
+
+def mdgru_nodes(graph: Graph, x: str, network: "MdGruNetwork") -> str:
+    """From (channels, z, y, x) to (classes, z, y, x)."""
     layers: list[Any] = list(network.layers)
-    channels, classes = layers[0].input_weight.shape[4], network.head.out_features
-    size = graph("Shape", INPUT, start=1)
-    x = graph("Cast", INPUT, to=graph.type)
-    x = graph("Pad", x, graph.integers(0, 0, 0, 0, -channels % BLOCK, 0, 0, 0))
+    size = graph("Shape", x, start=1)
+    x = graph("Pad", x, graph.integers(0, 0, 0, 0, -network.channels % BLOCK, 0, 0, 0))
     for layer, linear in zip(layers, [*network.linears, network.head], strict=True):
         total = _sweep(graph, x, size, layer, axis=0)
         for axis in (1, 2):
@@ -38,7 +42,7 @@ def mdgru_graph(network: "MdGruNetwork", half: bool = False) -> onnx.ModelProto:
         is_head = linear is network.head
         x = _linear(graph, total, size, linear, padded=() if is_head else (0,))
         x = x if is_head else graph("Tanh", x)
-    return graph.model(x, channels, classes)
+    return x
 
 
 def _padded(parameter: Tensor, *axes: int) -> np.ndarray:

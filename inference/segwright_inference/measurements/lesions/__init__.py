@@ -1,0 +1,1 @@
+"""Lesions: each one's size and place, and what has changed since an earlier scan."""
