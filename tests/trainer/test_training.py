@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from segwright_searcher.planning.dense import starting_network
+from segwright_searcher.planning.planner import default_augmentation
 from segwright_shared.datasets.register import add_dataset
 from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import SegwrightError
@@ -41,8 +42,10 @@ def nothing():
     pass
 
 
-def test_it_learns_to_segment_cases_that_it_has_not_seen(trainer_for, workspace, tmp_path):
-    trainer = trainer_for(steps=80)
+def test_it_learns_to_segment_cases_that_it_has_not_seen(trainer_for, dataset, workspace, tmp_path):
+    """These four phantoms happen to have their crescents on one side, which forbids turning."""
+    turned = default_augmentation(dataset.replace(mirror_axes=(True,) * 3), any_angle=True)
+    trainer = trainer_for(steps=80, augmentation=turned)
     trainer.run(nothing, nothing)
     others, plan = add_phantoms(workspace, tmp_path, "others", patients=8), trainer.sampler.plan
     unseen = prepared_cases(DatasetRegistry(workspace), others, list(others.cases[4:]), plan.method)

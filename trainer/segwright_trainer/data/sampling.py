@@ -74,7 +74,9 @@ class Sampler:
         ]
         contrast = torch.tensor(np.median(medians or 1, axis=0) - 1, dtype=torch.float32)
         return LesionLook(
-            config.labels.index(label) + 1, config.classes, contrast.view(-1, 1, 1, 1).to(self.device)
+            config.labels.index(label) + 1,
+            config.classes,
+            contrast.view(-1, 1, 1, 1).to(self.device),
         )
 
     @property
