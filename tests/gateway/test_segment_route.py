@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 
 import segwright
 from segwright_gateway.http import multipart as parser
+from segwright_shared.io.readers import read_image
 from segwright_shared.models.registry import ModelRegistry
 from tests.support.browser import HEART_LABELS, beating_heart
 from tests.support.dicom import zipped
+from tests.support.files import save_with_itk
 from tests.support.http import (
     FORM,
     RELATED,
@@ -224,3 +226,10 @@ def test_a_size_and_a_heart_rate_can_be_given(client, workspace):
     assert cardiac["lv_output_l_min_m2"] == pytest.approx(cardiac["lv_sv_ml"] * 0.03, abs=0.01)
     refusal = client.post(f"{route}&height_cm=1.8", data=cine)
     assert refusal.status_code == 400 and "30 to 250 cm" in refusal.json["message"]
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".mha", ".mhd", ".hdr"])
+def test_other_formats_are_sent_as_their_files(client, expected, tmp_path, suffix):
+    path = save_with_itk(read_image(tmp_path / "scan.nii.gz"), tmp_path / "in" / f"scan{suffix}")
+    files = [(io.BytesIO(file.read_bytes()), file.name) for file in path.parent.iterdir()]
+    assert np.array_equal(voxels(client.post(ROUTE, data={"file": files}).data), expected)
