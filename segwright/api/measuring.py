@@ -17,7 +17,7 @@ from segwright_inference.result import Result
 from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError
 from segwright_shared.io.inputs import Input, read_study
-from segwright_shared.io.masks.reading import joined_phases, read_mask
+from segwright_shared.io.masks.reading import read_phases
 from segwright_shared.io.study import Study
 from segwright_shared.logs import quiet_pydicom
 from segwright_shared.models.card import ModelCard
@@ -63,7 +63,7 @@ def measure(
             study = _read_scan(inputs, card, series)
     with as_inputs(mask, affine, "mask") as inputs:
         grid = (study.tilted or study.channels[0]) if study else None
-        drawn = joined_phases([(each.path.name, read_mask(each.path, grid)) for each in inputs])
+        drawn = read_phases([each.path for each in inputs], grid)
     segmentation = corrected(study, drawn, card, ed_phase=ed_phase, es_phase=es_phase)
     if out:
         return write_outputs(segmentation, Path(out), formats, vitals)

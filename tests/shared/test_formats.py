@@ -72,7 +72,7 @@ def test_a_pair_is_segmented_as_its_nifti_is(workspace, tmp_path, suffix):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_a_file_that_is_cut_short_or_missing_is_named(tmp_path, suffix):
     path = save_with_itk(SCAN, tmp_path / f"scan{suffix}")
-    voxels = min(tmp_path.iterdir(), key=lambda file: file == path)
+    voxels = min(tmp_path.glob("scan.*"), key=lambda file: file == path)
     voxels.write_bytes(voxels.read_bytes()[:-40])
     with pytest.raises(InputError, match=r"scan.* cut short"):
         read_volume(path)

@@ -59,7 +59,7 @@ def test_a_model_learns_what_was_drawn_and_gives_back_its_values(workspace, data
     mask, true = read_mask(tmp_path / "out/mask.nii.gz"), phantom_cases(2)[1][1].data
     assert mask.structures["ring"] == (500, 600) and set(np.unique(mask.data)) == set(VALUES)
     assert (mask.data[true == 1] == 200).mean() > 0.6
-    volumes_ml = result.volumes_ml
+    volumes_ml = result.result.volumes_ml
     assert volumes_ml["ring"] == pytest.approx(volumes_ml["wall"] + volumes_ml["cavity"], abs=0.01)
     report = segwright.evaluate(tmp_path / "out", tmp_path / "scans/labelsTr/case1.nii.gz")
     assert list(report["labels"])[-3:] == ["500", "600", "ring"]

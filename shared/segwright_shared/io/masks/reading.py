@@ -93,15 +93,20 @@ def merged(readers: Mapping[str, Callable[[Volume | None], Mask]], image: Volume
     return flattened(grid, {name: value for value, name in enumerate(readers, 1)}, parts())
 
 
-def joined_phases(masks: Sequence[tuple[str, Mask]]) -> Mask:
-    """One mask of several that are each of some phases, with the names that messages give them."""
+def read_phases(paths: Sequence[Path], image: Volume | None = None) -> Mask:
+    """One mask of one file, or of several that are each of some phases."""
+    if image is None and len(paths) > 1 and not any(map(is_label_map, paths)):
+        image = enclosing(list(map(read_mask, paths)))
+    masks = [(path.name, read_mask(path, image)) for path in paths]
     first = masks[0][1]
     if len(masks) == 1:
         return first
     if not all(mask.structures for _, mask in masks):
-        return Mask.of(as_phases(list(masks)), {})
+        return Mask.of(as_phases([*masks]), {})
     grid = enclosing([mask for _, mask in masks])
-    names = {name_key(name): name for _, mask in masks[::-1] for name in mask.structures}
+    names: dict[str, str] = {}
+    for name in (name for _, mask in masks for name in mask.structures):
+        names.setdefault(name_key(name), name)
     phases = len(first.phases) if first.is_cine else len(masks)
 
     def parts() -> Iterator[Part]:
@@ -112,7 +117,8 @@ def joined_phases(masks: Sequence[tuple[str, Mask]]) -> Mask:
             for name, values in mask.structures.items():
                 yield names[name_key(name)], (*np.nonzero(np.isin(data, values)), phase)[:4]
 
-    return flattened(grid, {name: n for n, name in enumerate(names.values(), 1)}, parts(), phases)
+    own = {name: x[0] for name, x in first.structures.items() if len(x) == 1}
+    return flattened(grid, {name: own.get(name, 0) for name in names.values()}, parts(), phases)
 
 
 def is_mask_file(path: Path) -> bool:
