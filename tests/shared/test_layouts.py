@@ -88,6 +88,8 @@ def describe(root, **fields):
         ("case_{n:05}/imaging.nii.gz", "case_{n:05}/segmentation.nii.gz"),
         ("Patient {n}/Patient {n}.nii.gz", "Patient {n}/GT.nii.gz"),
         ("train/images/{n}.nii.gz", "train/labels/{n}_seg.nii.gz"),
+        ("p{n}.nrrd", "p{n}.seg.nrrd"),
+        ("sub-{n}/sub-{n}_acq-tse_run-1_T2w.nii", "derivatives/x/sub-{n}/sub-{n}_dseg.nii"),
         ("a/p{n}.nii.gz", "b/p{n}.nii.gz"),
         ("p{n}/t2.nii.gz", "p{n}/prostate.nii.gz"),
         (
@@ -109,6 +111,7 @@ def test_images_find_their_masks(lay_out, add, image, mask):
         ("BraTS_{n:03}/BraTS_{n:03}_%s.nii.gz", "flair t1 t1ce t2", "seg"),
         ("BraTS-GLI-{n:05}-000/BraTS-GLI-{n:05}-000-%s.nii.gz", "t1c t1n t2f t2w", "seg"),
         ("sub-{n}/ses-1/anat/sub-{n}_ses-1_%s.nii.gz", "FLAIR T1w", "label-L_mask"),
+        ("CHUM-{n}__%s.nii.gz", "CT PT", "mask"),
         ("p{n}_%s.nii.gz", "fat water", "mask"),
     ],
 )
@@ -140,6 +143,33 @@ def test_a_binary_mask_for_each_structure(lay_out, add, image, mask):
     assert_masks(stored, lambda x: np.array([0, *map(values.get, NAMES)])[x])
 
 
+@pytest.mark.parametrize(
+    ("images", "masks", "unlabelled"),
+    [("imagesTr", "labelsTr", "imagesTs"), ("train/images", "train/masks", "test/images")],
+)
+def test_images_for_testing_are_left_out(lay_out, save, add, images, masks, unlabelled):
+    lay_out(images + "/la_{n}.nii", mask=masks + "/la_{n}.nii")
+    save(CASES[2][0], f"{unlabelled}/la_1.nii")
+    dataset, stored = add()
+    assert_masks(stored)
+    assert dataset.patients == {"la_1", "la_2", "la_10"} and unlabelled in dataset.notes[0]
+
+
+def test_a_vertebra_is_no_contrast(lay_out, add):
+    for value, name in enumerate(names := ["vertebrae_L1", "vertebrae_T1", "vertebrae_T2"], 1):
+        mask = f"s{{n}}/segmentations/{name}.nii"
+        lay_out("s{n}/ct.nii", mask=mask, change=lambda x, value=value: np.uint8(x == value))
+    assert [label.name for label in add()[0].labels] == names
+
+
+@pytest.mark.parametrize("case", ["{n}/{n}_SA_%s", "p{n}_%s", "patient{n}/%s"])
+def test_a_patients_phases_stay_together(workspace, root, lay_out, case):
+    lay_out(case % "ED.nii", mask=case % "ED_gt.nii")
+    lay_out(case % "ES.nii", case % "ES.nii", mask=case % "ES_gt.nii")  # The second differs by 1.
+    dataset = add_dataset(DatasetRegistry(workspace), "x", root)
+    assert (len(dataset.cases), len(dataset.patients)) == (6, 3)
+
+
 def test_slicers_segments_are_matched_by_name_and_keep_their_nesting(root, save, add):
     for n, (image, mask) in CASES.items():
         segments = {"whole tumour": mask.data > 0, "core": mask.data > 1, "Rim": mask.data == 2}
@@ -166,6 +196,7 @@ def test_the_command_prints_what_it_paired_and_what_it_left_out(lay_out, save, r
     ("extra", "is_mask", "cause"),
     [
         ("labels/p1_rater2.nii.gz", True, "p1: it is not clear what .* show"),
+        ("labels/rater2/p1.nii.gz", True, "p1: it is not clear what .* show"),
         ("labels/p3.nii.gz", True, "labels/p3.nii.gz: no image is named like"),
         ("images/p1_img.nrrd", False, "p1: .* all fit labels/p1.nii.gz"),
     ],

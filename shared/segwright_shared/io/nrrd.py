@@ -42,6 +42,11 @@ def is_nrrd(head: bytes) -> bool:
     return head.startswith(b"NRRD000")
 
 
+def is_slicers(file_name: str) -> bool:
+    """Whether it is named as 3D Slicer names a segmentation."""
+    return file_name.lower().endswith(".seg.nrrd")
+
+
 def read_nrrd(member: Member) -> Volume:
     """An axis that is not spatial comes last: a cine's phases, or a segmentation's layers."""
     import nrrd

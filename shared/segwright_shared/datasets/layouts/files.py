@@ -8,6 +8,7 @@ from pathlib import Path
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.folders import distinct, files_under
+from segwright_shared.io.nrrd import is_slicers
 from segwright_shared.io.readers import has_image_suffix, image_stem, read_image
 
 
@@ -23,16 +24,21 @@ class Files:
         self.root, self.ending = root, ending
         self.paths = list(files_under(root, skip=r"\..*", needed=(".csv", ".json")))
         self.images: dict[str, list[Path]] = defaultdict(list)
+        scans = (x for x in self.paths if has_image_suffix(x.name) and not is_slicers(x.name))
+        self.scan_keys = {image_key(path.relative_to(root).as_posix()) for path in scans}
         for path in self.paths:
             if has_image_suffix(path.name):
                 self.images[self.key(path)].append(path)
 
     def key(self, path: Path) -> str:
-        return image_key(path.relative_to(self.root).as_posix())
+        """`scan.seg.nrrd` is no copy of the `scan.nrrd` beside it."""
+        key = image_key(path.relative_to(self.root).as_posix())
+        return f"{key}.seg" if is_slicers(path.name) and key in self.scan_keys else key
 
     def key_of(self, stated: str) -> str:
         """For a path in a description, which may lead out of the folder."""
         key, path = image_key(stated), self.root / stated.strip().replace("\\", "/")
+        key += ".seg" * (is_slicers(path.name) and f"{key}.seg" in self.images)
         if key not in self.images and os.path.isfile(path):  # noqa: PTH113 (it never raises)
             self.images[key] = [path]
         return key

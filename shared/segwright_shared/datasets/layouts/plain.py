@@ -12,7 +12,7 @@ import numpy as np
 from segwright_shared.channels import Channel
 from segwright_shared.datasets.layouts.description import channel_called
 from segwright_shared.datasets.layouts.files import Files, with_channels
-from segwright_shared.datasets.layouts.pairing import Pairing, masks_by_name, pair
+from segwright_shared.datasets.layouts.pairing import VERSION, Pairing, masks_by_name, pair
 from segwright_shared.datasets.layouts.raw import RawCase, RawDataset, listed
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.grids import padded_like
@@ -32,11 +32,6 @@ from segwright_shared.vocabulary.names import is_placeholder, name_key
 MOST_CHANNELS = 8  # A longer fourth axis is time.
 PROBED_CASES = 5
 MOST_VALUES_OF_A_MASK = 32
-VERSION = (
-    r"(?i)(?<![a-z])(rater|reader|expert|observer|annotator|final|old|new|copy|backup|corrected"
-    r"|edited|auto|pred(iction)?|consensus|staple|v\d+|r\d)(?![a-z])"
-)
-"""What tells apart two drawings of the same thing."""
 
 
 def find_dataset(files: Files, channels: Sequence[Channel] = ()) -> RawDataset | None:

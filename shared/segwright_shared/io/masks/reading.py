@@ -16,6 +16,7 @@ from segwright_shared.io.contents import Contents, is_dicom
 from segwright_shared.io.folders import is_folder
 from segwright_shared.io.masks.mask import Mask, Part, distinct_names, flattened
 from segwright_shared.io.members import HEAD_BYTES, ZIP_MAGICS, Member, Members, files_of
+from segwright_shared.io.nrrd import is_slicers
 from segwright_shared.io.readers import has_image_suffix, image_stem, read_image, read_member
 from segwright_shared.io.voxels import header_file
 from segwright_shared.labels import HIGHEST_VALUE
@@ -58,7 +59,7 @@ def read_mask(path: Path, image: Volume | None = None) -> Mask:
 def read_masks(first: Path, second: Path) -> tuple[Mask, Mask]:
     """Two masks on one grid, which is the second's unless only the first has that of the image."""
     masks = {path: read_mask(path) for path in (second, first) if is_label_map(path)}
-    if len(masks) == 2 and all(x.name.lower().endswith(".seg.nrrd") for x in masks):
+    if len(masks) == 2 and all(is_slicers(x.name) for x in masks):
         # Slicer may crop each to its own labels.
         grid = enclosing(list(masks.values()))
     elif masks:
