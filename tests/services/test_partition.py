@@ -51,7 +51,7 @@ def test_a_search_ends_though_a_trainers_link_is_cut_in_mid_trial(tmp_path):
             stack.start(name)
         stack.up("redis", "trainer-2")
         post = partial(stack.request, "POST", "/v1/searches")
-        id = post(json=SEARCH | {"budget": "20s"}).json()["id"]
+        id = post(json=SEARCH | {"budget": "45s"}).json()["id"]
         trials = partial(trials_of, stack.home / "searches" / id)
         (cut_short,) = eventually(lambda: [each for each in trials() if each.state == "running"])
 
