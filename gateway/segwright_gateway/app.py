@@ -16,7 +16,7 @@ from segwright_gateway.http.access import check_access, current_workspace
 from segwright_gateway.http.admission import Admission
 from segwright_gateway.http.errors import answer_errors_as_json
 from segwright_gateway.metrics import Metrics
-from segwright_gateway.routes import jobs, models, searches, segment, status
+from segwright_gateway.routes import datasets, jobs, models, reviews, searches, segment, status
 from segwright_gateway.tokens import TokenStore
 from segwright_shared.logs import current_id
 from segwright_shared.settings import Settings
@@ -58,7 +58,7 @@ def create_app(workspace: Workspace) -> APIFlask:
         admission=Admission(Settings()),
         metrics=Metrics(workspace),
     )
-    for module in (segment, jobs, models, searches, status, pacs, console):
+    for module in (segment, jobs, reviews, models, datasets, searches, status, pacs, console):
         app.register_blueprint(module.blueprint)
     app.before_request(_begin)
     app.before_request(check_access)

@@ -17,6 +17,10 @@ class NotFoundError(InputError):
     """No dataset, model, search or job has that name."""
 
 
+class ConflictError(InputError):
+    """Someone else has changed what the caller meant to change."""
+
+
 class TooLargeError(InputError):
     """Input is past a stated limit."""
 

@@ -11,6 +11,7 @@ from werkzeug.exceptions import HTTPException
 
 from segwright_gateway.http.admission import BusyError
 from segwright_shared.errors import (
+    ConflictError,
     InputError,
     NotFoundError,
     TooLargeError,
@@ -23,6 +24,7 @@ from segwright_shared.queue.work import breaks_process, process_unfit
 RETRY_AFTER_S = 2
 STATUSES = {
     NotFoundError: 404,
+    ConflictError: 409,
     TooLargeError: 413,
     InputError: 400,
     BusyError: 429,

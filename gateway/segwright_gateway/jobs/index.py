@@ -14,6 +14,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from segwright_gateway.jobs.request import SegmentationRequest
+from segwright_gateway.jobs.review import Hold
 from segwright_shared.errors import SegwrightError
 from segwright_shared.records import StoredRecord
 from segwright_shared.workspace.changes import last_change
@@ -28,7 +29,8 @@ Origin = Literal["http", "pacs"]
 class JobRecord(StoredRecord):
     """`owner` is the name of the token, or of the DICOM caller, that sent it.
 
-    `token` is the id of the one `segment` token that may see it. `study` is its inbox folder.
+    `token` is the id of the one `segment` token that may see it. `study` is its inbox folder,
+    and `send_to` and `hold` are those of the rule that it matched.
     """
 
     request: SegmentationRequest
@@ -37,6 +39,8 @@ class JobRecord(StoredRecord):
     created: datetime
     token: str | None = None
     study: str | None = None
+    send_to: tuple[str, ...] = ()
+    hold: Hold = "none"
 
 
 class Entry(NamedTuple):

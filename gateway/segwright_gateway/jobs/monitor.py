@@ -29,6 +29,7 @@ class JobMonitor:
         self.broker = broker(workspace)
         self.entries: Mapping[str, Entry] = {}
         self.rescanned = self.next_look = 0.0
+        self.kept: set[str] = set()  # Past their time, and not looked at until the next rescan.
 
     def run(self) -> None:
         while True:
@@ -38,7 +39,7 @@ class JobMonitor:
     def tick(self) -> None:
         now = time.time()
         if is_due := abs(now - self.rescanned) > RESCAN_S:
-            self.rescanned = now
+            self.rescanned, self.next_look, self.kept = now, 0, set()
             self._sweep()
         self.broker.announce_workspace()
         entries = self.jobs.index.entries(rescan=is_due)
@@ -48,7 +49,9 @@ class JobMonitor:
             with suppress(SegwrightError, FileNotFoundError):  # Damaged, or just deleted.
                 self._tend(id, entry, now)
         ends = (
-            now if each.ended is None else each.ended + self.keep_s for each in entries.values()
+            now if each.ended is None else each.ended + self.keep_s
+            for id, each in entries.items()
+            if id not in self.kept
         )
         self.entries, self.next_look = entries, min(ends, default=math.inf)
 
@@ -59,8 +62,9 @@ class JobMonitor:
         elif entry.ended is None:
             Work(self.jobs.root / id).ensure_queued(TASK)
         elif now - entry.ended > self.keep_s:
-            if Work(self.jobs.root / id).ended_at == entry.ended:  # Not retried meanwhile.
-                self.jobs.delete(id)
+            is_retried = id not in self.kept and Work(self.jobs.root / id).ended_at != entry.ended
+            if not (id in self.kept or is_retried or self.jobs.expire(id)):
+                self.kept.add(id)
         elif entry.ended > self.started and self.entries.get(id) != entry:
             self.metrics.count_job(self.jobs.get(id))
 

@@ -1,7 +1,8 @@
 """The results that a model has given for a PACS study, and which of them replaces which.
 
 Two jobs give the same revision if they had the same patient and the same images, whatever else the
-study held and however it was encoded. Otherwise the later is the next revision, and says so.
+study held and however it was encoded. Otherwise the later is the next revision, and says so. So
+is each correction of a mask.
 """
 
 import hashlib
@@ -18,6 +19,8 @@ from segwright_inference.measurements.vitals import header_number
 from segwright_inference.outputs.dicom.context import DETAILS, KEYS, DicomContext, item
 from segwright_inference.result import Result
 from segwright_inference.segmentation import Segmentation
+from segwright_shared.errors import InputError
+from segwright_shared.io.study import Study
 from segwright_shared.records import FrozenRecord, StoredRecord
 from segwright_shared.workspace.locks import lock
 from segwright_shared.workspace.paths import Workspace
@@ -52,6 +55,7 @@ class Revision(FrozenRecord):
 
     job: str
     created: datetime
+    correction: int = 0
     source: Source
     line: int
     number: int
@@ -66,16 +70,18 @@ class History(StoredRecord):
 
 
 class Revisions:
-    """Those of a job's study and model, as seen by that job."""
+    """Those of a job's study and model, as seen by one `correction` of that job's mask."""
 
-    def __init__(self, workspace: Workspace, id: str, record: JobRecord) -> None:
+    def __init__(
+        self, workspace: Workspace, id: str, record: JobRecord, correction: int = 0
+    ) -> None:
         self.workspace, self.id, self.created = workspace, id, record.created
+        self.correction = correction
         name = digest(record.study, record.request.model.partition(":")[0])
         self.path = workspace.pacs_receipts / f"study-{name}.json"
 
-    def add(self, segmentation: Segmentation, result: Result, out: Path) -> None:
+    def add(self, source: Source, out: Path) -> None:
         """Enter the job's results, and mark its files in `out` if they replace others."""
-        source = _source(segmentation, result)
         with self._changing() as revisions:
             revisions[:] = [each for each in revisions if not self._is_own(each)]
             # Some anonymisers give one Study Instance UID to many patients.
@@ -86,20 +92,27 @@ class Revisions:
             ]
             line, number = len(revisions), 1
             if related:
-                last = related[-1]
-                if last.created > self.created:
+                last, is_late = related[-1], any(x.created > self.created for x in related)
+                if is_late and not self.correction:
                     return
-                line, number = last.line, last.number + (last.source != source)
+                if is_late and last.source != source:
+                    raise InputError(
+                        "The study has changed since this job, and a later job has its results. "
+                        "Correct that one."
+                    )
+                line = last.line
+                number = last.number + (last.source != source or self.correction > 0)
             earlier = [each for each in revisions if each.line == line and each.number < number]
-            reports = tuple(_marked(out, number, _predecessors(earlier)))
+            mark_revision(out, number, _predecessors(earlier))
             revisions.append(
                 Revision(
                     job=self.id,
                     created=self.created,
+                    correction=self.correction,
                     source=source,
                     line=line,
                     number=number,
-                    reports=reports,
+                    reports=tuple(reports_in(out)),
                 )
             )
 
@@ -111,6 +124,12 @@ class Revisions:
         line = [each for each in revisions if each.line == own.line]
         return [each for each in line if each.number == own.number == line[-1].number]
 
+    def archives(self) -> set[str]:
+        """Those that hold results which this revision replaces."""
+        revisions = self._read()
+        lines = {each.line for each in revisions if self._is_own(each)}
+        return {name for each in revisions if each.line in lines for name in each.sent_to}
+
     def note_sent(self, archive: str) -> None:
         with self._changing() as revisions:
             revisions[:] = [
@@ -119,7 +138,8 @@ class Revisions:
             ]
 
     def _is_own(self, revision: Revision) -> bool:
-        return (revision.job, revision.created) == (self.id, self.created)
+        own = self.id, self.created, self.correction
+        return (revision.job, revision.created, revision.correction) == own
 
     def _read(self) -> list[Revision]:
         return list(History.read(self.path).revisions) if self.path.exists() else []
@@ -131,8 +151,9 @@ class Revisions:
             History(revisions=tuple(revisions)).write(self.path)
 
 
-def _source(segmentation: Segmentation, result: Result) -> Source:
-    study, on_input_grid = segmentation.study, segmentation.on_input_grid()
+def source_of(study: Study, segmentation: Segmentation, result: Result) -> Source:
+    """`study` is as it was read, with every channel."""
+    on_input_grid = segmentation.on_input_grid()
     context, image = DicomContext.of(on_input_grid, result), on_input_grid.study.channels[0]
     first = context.stack.first.instance.series
     identity = [context.common.get(keyword) for keyword in IDENTITY]
@@ -160,24 +181,27 @@ def _predecessors(earlier: list[Revision]) -> list[Report]:
     return [report for each in cited for report in each.reports]
 
 
-def _marked(out: Path, number: int, predecessors: list[Report]) -> Iterator[Report]:
-    """Give a later revision's objects a description and number of their own. Yields its reports."""
-    for path in sorted(out.glob("*.dcm")):
-        dataset = dcmread(path, stop_before_pixels=number == 1)
-        if is_report := dataset.Modality == "SR":
-            yield Report(
-                file=path.name,
-                sop_class=dataset.SOPClassUID,
-                series_uid=dataset.SeriesInstanceUID,
-                uid=dataset.SOPInstanceUID,
-            )
-        if number > 1:
-            dataset.SeriesDescription = f"Revision {number}, {dataset.SeriesDescription}"[:64]
-            dataset.SeriesNumber += SERIES_NUMBER_STEP * (number - 1)
-            if is_report and predecessors:
-                cited = [each for each in predecessors if each.file == path.name] or predecessors
-                dataset.PredecessorDocumentsSequence = [_citation(dataset, cited)]
-            dataset.save_as(path, enforce_file_format=True)
+def reports_in(out: Path) -> list[Report]:
+    found = {path.name: dcmread(path, stop_before_pixels=True) for path in out.glob("*.dcm")}
+    return [
+        Report(
+            file=name, sop_class=x.SOPClassUID, series_uid=x.SeriesInstanceUID, uid=x.SOPInstanceUID
+        )
+        for name, x in sorted(found.items())
+        if x.Modality == "SR"
+    ]
+
+
+def mark_revision(out: Path, number: int, predecessors: list[Report]) -> None:
+    """Give a later revision's objects a description and number of their own."""
+    for path in out.glob("*.dcm") if number > 1 else ():
+        dataset = dcmread(path)
+        dataset.SeriesDescription = f"Revision {number}, {dataset.SeriesDescription}"[:64]
+        dataset.SeriesNumber += SERIES_NUMBER_STEP * (number - 1)
+        if dataset.Modality == "SR" and predecessors:
+            cited = [each for each in predecessors if each.file == path.name] or predecessors
+            dataset.PredecessorDocumentsSequence = [_citation(dataset, cited)]
+        dataset.save_as(path, enforce_file_format=True)
 
 
 def _citation(report: Dataset, cited: list[Report]) -> Dataset:

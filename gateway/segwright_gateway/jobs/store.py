@@ -3,24 +3,38 @@
 import os
 import re
 import shutil
+import time
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from segwright_gateway.jobs.index import CHANGES, JobRecord, Origin, job_index
+from segwright_gateway.jobs.naming import description_of, read_name, write_name
 from segwright_gateway.jobs.request import SegmentationRequest
-from segwright_gateway.jobs.revisions import Revisions
+from segwright_gateway.jobs.review import LOCK, Hold, Review, outputs_of
+from segwright_gateway.jobs.revisions import Revisions, source_of
 from segwright_inference.result import Result
 from segwright_shared.atomic import staged
 from segwright_shared.errors import InputError, NotFoundError, SegwrightError
+from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.dicom.volume import DicomVolume
+from segwright_shared.io.inputs import Input, read_study
+from segwright_shared.io.readers import read_image
+from segwright_shared.io.study import Study
+from segwright_shared.models.card import ModelCard
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.queue.work import State, Work
 from segwright_shared.records import FrozenRecord
+from segwright_shared.settings import Settings
 from segwright_shared.workspace.changes import mark_change
+from segwright_shared.workspace.locks import lock
 from segwright_shared.workspace.paths import (
     JOB,
+    JOB_DESCRIPTION,
     JOB_INPUT,
+    JOB_LABEL,
     JOB_OUTPUT,
     NAME_PATTERN,
     RESULT,
@@ -29,22 +43,34 @@ from segwright_shared.workspace.paths import (
 )
 
 TASK = "jobs.segment"
+MASK = "mask.nii.gz"
+MODELS_OWN = "model-"
+"""After a correction, this goes before the names of the model's own files."""
 
 
 class Job(FrozenRecord):
-    """A job as callers see it. `refused` says that the `error` lay in the input."""
+    """A job as callers see it. `refused` says that the `error` lay in the input.
+
+    `description` is from a DICOM study's header, and is its `label` too unless it has another. A
+    job that is `held` is kept from its archives. One that `expires` is then deleted.
+    """
 
     id: str
+    label: str
+    description: str
     status: State
     model: str
     owner: str
     origin: Origin
     created: datetime
     finished: datetime | None = None
+    expires: datetime | None = None
     error: str | None = None
     refused: bool = False
     files: list[str]
     result: Result | None = None
+    review: Review
+    held: bool
 
 
 class JobStore:
@@ -52,6 +78,7 @@ class JobStore:
         self.workspace = workspace
         self.root = workspace.jobs
         self.index = job_index(workspace)
+        self.keep = timedelta(hours=Settings().keep_jobs_hours)
 
     def create(
         self,
@@ -61,6 +88,11 @@ class JobStore:
         id: str | None = None,
         token: str | None = None,
         study: str | None = None,
+        *,
+        label: str = "",
+        description: str = "",
+        send_to: Sequence[str] = (),
+        hold: Hold = "none",
     ) -> Job:
         """Queue a job, which is on disk when this returns. An `id` that exists is left as it is.
 
@@ -77,11 +109,15 @@ class JobStore:
             created=datetime.now(UTC),
             token=token,
             study=study,
+            send_to=tuple(send_to),
+            hold=hold,
         )
         self.root.mkdir(mode=0o700, exist_ok=True)
         try:
             with staged(folder) as draft:
                 record.write(draft / JOB)
+                write_name(draft / JOB_LABEL, label)
+                write_name(draft / JOB_DESCRIPTION, description)
                 _link_tree(files, draft / JOB_INPUT)
         except OSError:
             if not folder.exists():
@@ -114,18 +150,33 @@ class JobStore:
             raise no_such_job()
         state, outcome = work.state, work.outcome
         result = Result.model_validate(outcome.result) if outcome and outcome.result else None
+        files, review = [*result.files, RESULT] if result else [], Review.of(work.folder)
+        if review.correction:
+            result = Result.read(outputs_of(work.folder, review.correction) / RESULT)
+            own = [MODELS_OWN + name for name in files if not name.endswith(".dcm")]
+            files = [*result.files, RESULT, *own]
+        held = bool(record.send_to and result and review.holds(record.hold, result.quality.review))
+        is_kept = held or review.correction or review.state != "unreviewed"
+        description = read_name(work.folder / JOB_DESCRIPTION)
         return Job(
             id=id,
+            label=read_name(work.folder / JOB_LABEL) or description,
+            description=description,
             status=outcome.state if outcome else state,
             model=record.request.model,
             owner=record.owner,
             origin=record.origin,
             created=record.created,
             finished=outcome.finished if outcome else None,
+            expires=(review.at or outcome.finished) + self.keep
+            if outcome and not is_kept
+            else None,
             error=outcome.error if outcome else None,
             refused=bool(outcome and outcome.refused),
-            files=[*result.files, RESULT] if result else [],
+            files=files,
             result=result,
+            review=review,
+            held=held,
         )
 
     def all(self, token: str | None = None, limit: int | None = None) -> list[Job]:
@@ -144,15 +195,47 @@ class JobStore:
         if name not in job.files:
             files = ", ".join(job.files) or "none"
             raise NotFoundError(f"The job has no such file. It is {job.status}; files: {files}.")
-        return self.root / id / JOB_OUTPUT / name
+        return self.paths(job)[name]
+
+    def paths(self, job: Job) -> dict[str, Path]:
+        """Each of its `files`. A later correction does not change them."""
+        own, latest = (outputs_of(self.root / job.id, n) for n in (0, job.review.correction))
+        return {
+            name: own / plain if (plain := name.removeprefix(MODELS_OWN)) != name else latest / name
+            for name in job.files
+        }
+
+    def card(self, id: str) -> ModelCard:
+        return ModelRegistry(self.workspace).get(self.record(id).request.model).card
+
+    def inputs(self, id: str) -> list[Input]:
+        return self.record(id).request.inputs_in(self.folder(id) / JOB_INPUT)
+
+    def study(self, id: str) -> Study:
+        channels = self.card(id).method.preprocessing.channels
+        return read_study(self.inputs(id), channels, self.record(id).request.series)
+
+    def mask(self, id: str) -> Volume:
+        """The latest."""
+        if MASK not in (paths := self.paths(self.get(id))):
+            raise InputError(f"Job {id} has no mask. Send its study again, with the format nifti.")
+        return read_image(paths[MASK])
+
+    def rename(self, id: str, label: str) -> None:
+        write_name(self.folder(id) / JOB_LABEL, label)
 
     def cancel(self, id: str) -> None:
         Work(self.folder(id)).cancel()
 
-    def retry(self, id: str) -> None:
+    def retry(self, id: str, series: Sequence[str] = ()) -> None:
+        """`series` replaces the choice that it was sent with."""
         work = Work(self.folder(id))
         if work.state not in ("failed", "cancelled"):
             raise InputError(f"The job is {work.state}. Only a failed or cancelled one is retried.")
+        if series:
+            record = self.record(id)
+            record.replace(request=record.request.replace(series=series)).write(work.folder / JOB)
+            shutil.rmtree(work.folder / JOB_OUTPUT, ignore_errors=True)  # If it was cancelled late.
         work.reopen()
         mark_change(self.workspace, CHANGES)
         work.ensure_queued(TASK)
@@ -163,6 +246,18 @@ class JobStore:
         mark_change(self.workspace, CHANGES)  # A PACS study that is sent again has the same id.
         shutil.rmtree(remains, ignore_errors=True)
 
+    def expire(self, id: str) -> bool:
+        """Delete a job, unless it has been reviewed, or awaits a review."""
+        with lock(self.workspace, LOCK):
+            review = Review.of(self.folder(id))
+            is_due = review.version == 0  # That decides for a job that is too damaged to read.
+            with suppress(SegwrightError):
+                expires = self.get(id).expires
+                is_due = expires is not None and (is_due or expires.timestamp() < time.time())
+            if is_due:
+                self.delete(id)
+            return is_due
+
     def run(self, id: str) -> Result:
         """Segment the job's study, unless an attempt that was then killed has already done so."""
         folder, record = self.folder(id), self.record(id)
@@ -171,8 +266,12 @@ class JobStore:
                 models = ModelRegistry(self.workspace)
                 segmentation = record.request.segment(models, folder / JOB_INPUT)
                 result = record.request.write(segmentation, draft)
+                study = segmentation.study
+                if isinstance(image := study.tilted or study.channels[0], DicomVolume):
+                    write_name(folder / JOB_DESCRIPTION, description_of(image.attributes))
                 if record.study:
-                    Revisions(self.workspace, id, record).add(segmentation, result, draft)
+                    source = source_of(study, segmentation, result)
+                    Revisions(self.workspace, id, record).add(source, draft)
         return Result.read(folder / JOB_OUTPUT / RESULT)
 
 

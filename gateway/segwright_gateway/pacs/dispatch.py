@@ -7,6 +7,7 @@ from pathlib import Path
 from segwright_gateway import audit
 from segwright_gateway.disk import room_bytes
 from segwright_gateway.jobs.index import JobRecord
+from segwright_gateway.jobs.naming import description_of, write_name
 from segwright_gateway.jobs.request import SegmentationRequest
 from segwright_gateway.jobs.store import JobStore
 from segwright_gateway.pacs.completeness import looks_unfinished, superseded_images
@@ -19,11 +20,18 @@ from segwright_shared.errors import InputError, NotFoundError, SegwrightError, U
 from segwright_shared.io.contents import Contents
 from segwright_shared.io.dicom.catalogue import Catalogue
 from segwright_shared.io.dicom.frames import Series
-from segwright_shared.io.members import Members
+from segwright_shared.io.dicom.header import read_header
+from segwright_shared.io.members import Member, Members
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.queue.work import Work
 from segwright_shared.settings import Settings
-from segwright_shared.workspace.paths import JOB, PACS_IMAGES, PACS_PENDING, Workspace
+from segwright_shared.workspace.paths import (
+    JOB,
+    JOB_DESCRIPTION,
+    PACS_IMAGES,
+    PACS_PENDING,
+    Workspace,
+)
 
 NO_MODEL = "none"
 
@@ -65,17 +73,35 @@ def _dispatch(jobs: JobStore, study: Path, arrival: Arrival, settings: PacsSetti
         rule = _rule_for(catalogue, sender, settings)
         formats = () if rule.formats is None else (*rule.formats, *usual_formats(is_dicom=False))
         request = SegmentationRequest(model=rule.model, formats=formats)
-        id, token = _reclaimed_id(jobs, study), sole_token(study)
-        model = jobs.create(study / PACS_IMAGES, request, sender, id, token, study.name).model
+        job = jobs.create(
+            study / PACS_IMAGES,
+            request,
+            sender,
+            _reclaimed_id(jobs, study),
+            sole_token(study),
+            study.name,
+            description=_description(study),
+            send_to=rule.send_to,
+            hold=rule.hold,
+        )
     except UnavailableError:
         raise
     except SegwrightError as error:
         id, model = _reclaimed_id(jobs, study), NO_MODEL
         _record_refusal(jobs, id, study, sender, str(error))
     else:
-        Outbox(jobs.workspace).expect(id, rule.send_to)
+        id, model = job.id, job.model
+        Outbox(jobs.workspace).expect(id, rule.send_to, job.review.correction)
     dropped = {"superseded_images": len(superseded)} if superseded else {}
     audit.record(jobs.workspace, sender, "PACS study", job=id, model=model, **dropped)
+
+
+def _description(study: Path) -> str:
+    """By its newest image, so that even a study that is refused can be told."""
+    with suppress(Exception):  # On a damaged header, pydicom raises errors of every type.
+        newest = max((study / PACS_IMAGES).iterdir(), key=lambda path: path.stat().st_mtime_ns)
+        return description_of(read_header(Member.at(newest, "An image"))[0])
+    return ""
 
 
 def _reclaimed_id(jobs: JobStore, study: Path) -> str:
@@ -123,4 +149,5 @@ def _record_refusal(jobs: JobStore, id: str, study: Path, sender: str, reason: s
         )
         with staged(jobs.root / id) as draft:
             record.write(draft / JOB)
+            write_name(draft / JOB_DESCRIPTION, _description(study))
             Work(draft).fail(reason)

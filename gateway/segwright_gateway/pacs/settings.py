@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from segwright_gateway.jobs.review import Hold
 from segwright_inference.outputs.formats import FORMATS
 from segwright_shared.errors import InputError
 from segwright_shared.records import FrozenRecord, validation_message
@@ -84,7 +85,7 @@ class Archive(FrozenRecord):
 class Rule(FrozenRecord):
     """A study matches if one of its series meets every condition that is given.
 
-    Without `formats`, a job's usual ones are written.
+    Without `formats`, a job's usual ones are written. `hold` says which results wait for a review.
     """
 
     model: str = Field(pattern=rf"^{NAME_PATTERN}(:[0-9]+)?$")
@@ -94,6 +95,7 @@ class Rule(FrozenRecord):
     description: OneOrMore[str] = ()
     formats: OneOrMore[DicomFormat] | None = None
     send_to: OneOrMore[str] = ()
+    hold: Hold = "none"
 
 
 class PacsSettings(FrozenRecord):

@@ -1,39 +1,58 @@
 """Segmenting in the background."""
 
-from typing import Any
+from typing import Any, get_args
 
 from apiflask import APIBlueprint, Schema
 from apiflask.fields import Integer, List, String
-from apiflask.validators import Range
+from apiflask.validators import OneOf, Range
 from flask import Response, url_for
 from flask.typing import ResponseReturnValue
 
 from segwright_gateway import audit
 from segwright_gateway.http.access import allow, caller, current_workspace
 from segwright_gateway.http.admission import BusyError, compute_slot
+from segwright_gateway.http.bodies import read_json
 from segwright_gateway.http.openapi import STUDY, documented, files_of, json_of
 from segwright_gateway.http.uploads import scratch
+from segwright_gateway.jobs.listing import REVIEW_FILTERS, Listing, Order
+from segwright_gateway.jobs.series import SeriesChoice, series_choices
 from segwright_gateway.jobs.store import Job, JobStore
 from segwright_gateway.routes.receiving import Options, listed, receive_request
-from segwright_gateway.routes.segment import download
+from segwright_gateway.routes.segment import download, zipped
 from segwright_inference.outputs.formats import FORMATS, check_formats
-from segwright_shared.errors import InputError
+from segwright_shared.errors import InputError, NotFoundError
 from segwright_shared.geometry.grids import onto_grid
-from segwright_shared.io.inputs import read_study
 from segwright_shared.io.nifti import write_nifti
-from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.queue.work import State
+from segwright_shared.records import FrozenRecord
 from segwright_shared.settings import Settings
-from segwright_shared.workspace.paths import JOB_INPUT
 
 blueprint = APIBlueprint("jobs", __name__, url_prefix="/v1")
 
 
 class JobOptions(Options):
     format = List(String(), metadata={"description": f"Any of {', '.join(FORMATS)}."})
+    label = String(metadata={"description": "By default, the file's name or the study's."})
 
 
-class Page(Schema):
+class Filters(Schema):
+    search = String(metadata={"description": "Words of the label, description, id or owner."})
+    status = String(validate=OneOf(get_args(State)))
+    review = String(validate=OneOf(REVIEW_FILTERS))
+    model = String()
+    sort = String(validate=OneOf(get_args(Order)))
+
+
+class Page(Filters):
     limit = Integer(load_default=1000, validate=Range(min=1))
+
+
+class RetryOptions(Schema):
+    series = List(String(), metadata={"description": "Series numbers or UIDs to use this time."})
+
+
+class Renaming(FrozenRecord):
+    label: str
 
 
 class ChannelQuery(Schema):
@@ -53,8 +72,9 @@ def create(model: str, options: dict[str, Any]) -> ResponseReturnValue:
     check_formats(formats)
     with scratch() as folder:
         check_room(_jobs())
-        request = receive_request(model, options, formats, folder / "input")
-        job = _jobs().create(folder / "input", request, caller().name, token=caller().id)
+        request, label = receive_request(model, options, formats, files := folder / "input")
+        label = options.get("label") or label
+        job = _jobs().create(files, request, caller().name, token=caller().id, label=label)
     audit.note(job=job.id)
     return job.model_dump(mode="json"), 202, {"Location": url_for(".show", id=job.id)}
 
@@ -63,9 +83,9 @@ def create(model: str, options: dict[str, Any]) -> ResponseReturnValue:
 @allow("segment")
 @documented(json_of(Job, many=True))
 @blueprint.input(Page, location="query", arg_name="page")
-def index(page: dict[str, int]) -> ResponseReturnValue:
-    """List jobs, newest first"""
-    return [job.model_dump(mode="json") for job in _jobs().all(_only_token(), page["limit"])]
+def index(page: dict[str, Any]) -> ResponseReturnValue:
+    """List jobs, newest or most doubtful first"""
+    return [job.model_dump(mode="json") for job in Listing(**page).jobs(_jobs(), _only_token())]
 
 
 @blueprint.get("/jobs/<id>")
@@ -73,7 +93,16 @@ def index(page: dict[str, int]) -> ResponseReturnValue:
 @documented(json_of(Job))
 def show(id: str) -> ResponseReturnValue:
     """Show a job"""
-    return _find(id).model_dump(mode="json")
+    return find_job(id).model_dump(mode="json")
+
+
+@blueprint.patch("/jobs/<id>")
+@allow("segment")
+@documented(json_of(Job), body=json_of(Renaming))
+def rename(id: str) -> ResponseReturnValue:
+    """Change a job's label"""
+    _jobs().rename(audited_job(id).id, read_json(Renaming).label)
+    return show(id)
 
 
 @blueprint.post("/jobs/<id>/cancel")
@@ -84,7 +113,7 @@ def cancel(id: str) -> ResponseReturnValue:
 
     One that has ended is left as it is. The answer is the job, whose status says which it was.
     """
-    _jobs().cancel(_audited(id).id)
+    _jobs().cancel(audited_job(id).id)
     return show(id)
 
 
@@ -96,7 +125,7 @@ def delete(id: str) -> ResponseReturnValue:
 
     A job that has ended is deleted with its files: 204. One that has not is cancelled.
     """
-    if _audited(id).finished:
+    if audited_job(id).finished:
         _jobs().delete(id)
         return "", 204
     return cancel(id)
@@ -105,10 +134,11 @@ def delete(id: str) -> ResponseReturnValue:
 @blueprint.post("/jobs/<id>/retry")
 @allow("segment")
 @documented(json_of(Job), status=202)
-def retry(id: str) -> ResponseReturnValue:
+@blueprint.input(RetryOptions, location="query", arg_name="options")
+def retry(id: str, options: dict[str, Any]) -> ResponseReturnValue:
     """Run a failed or cancelled job again"""
-    _jobs().retry(_audited(id).id)
-    return _find(id).model_dump(mode="json"), 202
+    _jobs().retry(audited_job(id).id, listed(options.get("series", [])))
+    return find_job(id).model_dump(mode="json"), 202
 
 
 @blueprint.get("/jobs/<id>/files/<name>")
@@ -116,9 +146,30 @@ def retry(id: str) -> ResponseReturnValue:
 @documented(files_of("application/octet-stream"))
 def file(id: str, name: str) -> Response:
     """Download one of a job's files"""
-    path = _jobs().file(_audited(id).id, name)
+    path = _jobs().file(audited_job(id).id, name)
     audit.note(file=name)
     return download(path)
+
+
+@blueprint.get("/jobs/<id>/zip")
+@allow("segment")
+@documented(files_of("application/zip"))
+def all_files(id: str) -> Response:
+    """Download all of a job's files"""
+    if not (job := audited_job(id)).files:
+        raise NotFoundError(f"The job has no files. It is {job.status}.")
+    with scratch() as folder:
+        return download(zipped(_jobs().paths(job), folder))
+
+
+@blueprint.get("/jobs/<id>/series")
+@allow("segment")
+@documented(json_of(SeriesChoice, many=True))
+def series(id: str) -> ResponseReturnValue:
+    """List the DICOM series that a job was sent"""
+    inputs = _jobs().inputs(audited_job(id).id)
+    with scratch(), compute_slot():
+        return [choice.model_dump() for choice in series_choices(inputs)]
 
 
 @blueprint.get("/jobs/<id>/image")
@@ -127,16 +178,11 @@ def file(id: str, name: str) -> Response:
 @blueprint.input(ChannelQuery, location="query", arg_name="query")
 def image(id: str, query: dict[str, int]) -> Response:
     """Download a job's input as NIfTI, on the grid of its mask"""
-    request = _jobs().record(_audited(id).id).request
-    channels = (
-        ModelRegistry(current_workspace()).get(request.model).card.method.preprocessing.channels
-    )
+    channels = _jobs().card(audited_job(id).id).method.preprocessing.channels
     if query["channel"] >= len(channels):
         raise InputError(f"channel: Must be less than {len(channels)}.")
     with scratch() as folder, compute_slot():
-        study = read_study(
-            request.inputs_in(_jobs().folder(id) / JOB_INPUT), channels, request.series
-        )
+        study = _jobs().study(id)
         volume = study.channels[query["channel"]]
         volume = onto_grid(volume, study.tilted) if study.tilted else volume
         write_nifti(volume, folder / "image.nii.gz")
@@ -157,11 +203,11 @@ def _only_token() -> str | None:
     return None if caller().scope == "manage" else caller().id
 
 
-def _find(id: str) -> Job:
+def find_job(id: str) -> Job:
     return _jobs().get(id, _only_token())
 
 
-def _audited(id: str) -> Job:
-    job = _find(id)
+def audited_job(id: str) -> Job:
+    job = find_job(id)
     audit.note(job=job.id, model=job.model)
     return job

@@ -10,6 +10,7 @@ from flask import request
 from segwright_gateway import audit
 from segwright_gateway.http.access import current_workspace
 from segwright_gateway.http.uploads import Upload, receive
+from segwright_gateway.jobs.naming import label_of_files
 from segwright_gateway.jobs.request import (
     RequestInput,
     SegmentationRequest,
@@ -36,12 +37,13 @@ class Options(Schema):
 
 def receive_request(
     model: str, options: dict[str, Any], formats: list[str], files: Path
-) -> SegmentationRequest:
-    """Find the model, then put the request's study into the folder `files`."""
+) -> tuple[SegmentationRequest, str]:
+    """Find the model, then put the request's study into the folder `files`. Gives its label too."""
     card = ModelRegistry(current_workspace()).get(model).card
     audit.note(model=card.reference)
     vitals = Vitals(**{name: options.get(name) for name in RANGES})
-    channels, earlier = card.method.preprocessing.channels, list[Upload]()
+    channels = card.method.preprocessing.channels
+    uploads, earlier = list[Upload](), list[Upload]()
     if "study" in options:
         files.mkdir()
         fetch_study(current_workspace(), options.get("archive"), options["study"], files)
@@ -55,7 +57,7 @@ def receive_request(
         if request.mimetype == "multipart/related" and len(uploads) > 1:
             _require_dicom(uploads)
         inputs = inputs_from_uploads(uploads, channels)
-    return SegmentationRequest(
+    wanted = SegmentationRequest(
         model=card.reference,
         inputs=inputs,
         formats=tuple(formats),
@@ -64,6 +66,7 @@ def receive_request(
         vitals=vitals,
         prior=inputs_from_uploads(earlier, channels, "prior"),
     )
+    return wanted, label_of_files([each.filename for each in uploads if each.filename])
 
 
 def _require_dicom(uploads: list[Upload]) -> None:

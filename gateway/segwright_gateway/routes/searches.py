@@ -1,4 +1,4 @@
-"""Searches, and the datasets that they can name."""
+"""Searches and trainings."""
 
 from apiflask import APIBlueprint
 from flask import request, url_for
@@ -11,26 +11,13 @@ from segwright_gateway.http.openapi import documented, json_of
 from segwright_searcher.progress import Search
 from segwright_searcher.request import SearchRequest
 from segwright_searcher.store import SearchStore
-from segwright_shared.channels import Channel
-from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.errors import InputError
 from segwright_shared.extras import require_trainer
-from segwright_shared.labels import Label
-from segwright_shared.records import FrozenRecord
 from segwright_shared.settings import Settings
 
 MAX_BATCH = 100
 
 blueprint = APIBlueprint("searches", __name__, url_prefix="/v1")
-
-
-class DatasetSummary(FrozenRecord):
-    """Case names and paths stay on the server."""
-
-    name: str
-    channels: tuple[Channel, ...]
-    labels: tuple[Label, ...]
-    cases: int
 
 
 @blueprint.post("/searches")
@@ -71,18 +58,6 @@ def cancel(id: str) -> ResponseReturnValue:
     _searches().cancel(id)
     audit.note(searches=[id])
     return show(id)
-
-
-@blueprint.get("/datasets")
-@documented(json_of(DatasetSummary, many=True))
-def datasets() -> ResponseReturnValue:
-    """List the registered datasets"""
-    return [
-        DatasetSummary(
-            name=each.name, channels=each.channels, labels=each.labels, cases=len(each.cases)
-        ).model_dump(mode="json")
-        for each in DatasetRegistry(current_workspace()).all()
-    ]
 
 
 def _submit(requests: list[SearchRequest]) -> list[Search]:

@@ -1,6 +1,7 @@
 """Segmenting while the caller waits."""
 
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ def segment(model: str, options: dict[str, Any]) -> Response:
     answer = options["format"]
     with scratch() as folder:
         formats = [] if answer == "zip" else [answer]  # A zip holds the usual formats.
-        request = receive_request(model, options, formats, folder / "input")
+        request, _ = receive_request(model, options, formats, folder / "input")
         with compute_slot():
             result = request.run(
                 ModelRegistry(current_workspace()), folder / "input", folder / "out"
@@ -79,7 +80,12 @@ def _answer_file(answer: str, result: Result, out: Path) -> Path:
         return out / RESULT
     if answer != "zip" and len(result.files) == 1:
         return out / result.files[0]
-    with zipfile.ZipFile(out / "result.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name in (*result.files, RESULT):
-            archive.write(out / name, name)
-    return out / "result.zip"
+    return zipped({name: out / name for name in (*result.files, RESULT)}, out)
+
+
+def zipped(files: Mapping[str, Path], folder: Path) -> Path:
+    path = folder / "result.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, file in files.items():
+            archive.write(file, name)
+    return path

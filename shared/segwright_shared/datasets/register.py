@@ -46,18 +46,25 @@ def add_dataset(
     on_paired: Callable[[Sequence[RawCase]], None] | None = None,
 ) -> Dataset:
     """Adding the same scans under the same name again changes nothing."""
-    folder = datasets.folder(name)
+    datasets.folder(name)  # A bad name is refused before any scan is read.
     said = LabelsFile.read(labels_file) if labels_file else None
     sources = {path: _described(path, said) for path in paths}
     raw = pooled(sources) if len(sources) > 1 else sources[paths[0]]
     if on_paired and (paired := [case for case in raw.cases if case.masks]):
         on_paired(paired)
-    path = " with ".join(map(str, sources))
+    return add_raw_dataset(datasets, name, raw, " with ".join(map(str, sources)), bool(labels_file))
+
+
+def add_raw_dataset(
+    datasets: DatasetRegistry, name: str, raw: RawDataset, path: str, is_described: bool = False
+) -> Dataset:
+    """`path` names it in messages. `is_described` says that a user has set its labels' meanings."""
+    folder = datasets.folder(name)
     if folder.exists():
         given, stored = _check_all(name, raw, path, None), datasets.get(name)
         if given.digest != stored.digest:
             raise InputError(f"Dataset {name} already holds other scans. Choose another name.")
-        if labels_file and (given.labels, given.channels) != (stored.labels, stored.channels):
+        if is_described and (given.labels, given.channels) != (stored.labels, stored.channels):
             raise InputError(f"Dataset {name} describes its labels otherwise. Choose another name.")
         return stored
     with staged(folder) as draft:

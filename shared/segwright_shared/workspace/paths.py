@@ -35,6 +35,8 @@ OUT_OF_FOLD, OUT_OF_FOLD_SCORES = "out-of-fold", "scores.csv"
 
 # In a job's folder. `RESULT` is in every folder of outputs.
 JOB, JOB_INPUT, JOB_OUTPUT, RESULT = "job.json", "input", "output", "result.json"
+JOB_LABEL, JOB_DESCRIPTION = "label.txt", "description.txt"
+JOB_REVIEW, JOB_CORRECTIONS = "review.json", "corrections"  # A folder of outputs for each.
 
 # In the folder of a study that a PACS has sent. The record of its last image is pending, then
 # taken, then handled.
