@@ -1,12 +1,14 @@
 """What is stored about the progress of a search or a training."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field, computed_field
 
 from segwright_shared.models.architecture import LayerRow
 from segwright_shared.models.inference_config import AnyArchitecture
+from segwright_shared.models.card import ModelCard
+from segwright_shared.models.scores import Estimate
 from segwright_shared.records import FrozenRecord, StoredRecord
 
 
@@ -28,6 +30,37 @@ class Iteration(FrozenRecord):
     gmac: float
     mean_reward: float
     best_reward: float
+
+
+class Landmark(FrozenRecord):
+    """A network's cost, and its validation Dice when the search chose."""
+
+    gmac: float
+    dice: float
+
+
+class Published(FrozenRecord):
+    """From the card of the model that a search made. `in_use` is the version that has its name."""
+
+    dice: Estimate
+    labels: dict[str, float]
+    scored_on: str
+    size_bytes: int
+    parameters: int
+    seconds_per_case: float
+    in_use: str
+
+    @classmethod
+    def of(cls, card: ModelCard, current: int) -> Self:
+        return cls(
+            dice=card.scores.dice,
+            labels={name: scores.dice.mean for name, scores in card.scores.labels.items()},
+            scored_on=card.scores.scored_on,
+            size_bytes=card.size_bytes,
+            parameters=card.parameters,
+            seconds_per_case=card.scores.seconds_per_case,
+            in_use=f"{card.name}:{current}",
+        )
 
 
 class Search(StoredRecord):
@@ -55,6 +88,8 @@ class Search(StoredRecord):
     trials: list[TrialSummary] = Field(default_factory=list)
     start: AnyArchitecture | None = None
     winner: AnyArchitecture | None = None
+    landmarks: dict[Literal["start", "winner"], Landmark] = Field(default_factory=dict)
+    published: Published | None = None
     notes: list[str] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
 

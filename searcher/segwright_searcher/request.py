@@ -54,7 +54,10 @@ class ConfigFile(FrozenRecord):
 
 
 class SearchRequest(FrozenRecord):
-    """Without `search`, the starting network is trained as it is. Numbers are seconds."""
+    """Without `search`, the starting network is trained as it is. Numbers are seconds.
+
+    Without `promote`, a name that is in use stays where it is, even if the new version is better.
+    """
 
     model_config = ConfigDict(populate_by_name=True)
 
@@ -72,6 +75,7 @@ class SearchRequest(FrozenRecord):
     )
     refit: bool = False
     search: bool = True
+    promote: bool = True
     config: ConfigFile = ConfigFile()
 
     @property

@@ -110,6 +110,7 @@ class SearchRun:
             command=self.spec.command,
             search=self.search.id,
             parent=self.spec.parent,
+            promote=request.promote,
             inherited=inherited,
             notes=tuple(self.search.notes),
         )

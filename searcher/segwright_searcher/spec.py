@@ -39,7 +39,7 @@ class SearchSpec(StoredRecord):
         request = self.request
         words = ["segwright", "search" if request.search else "train", request.dataset]
         options = request.model_dump(
-            by_alias=True, exclude_defaults=True, exclude={"dataset", "search", "config"}
+            by_alias=True, exclude_defaults=True, exclude={"dataset", "search", "promote", "config"}
         )
         for name, value in options.items():
             words.append("--" + name.replace("_", "-"))

@@ -4,11 +4,14 @@ import re
 import uuid
 from datetime import UTC, datetime
 
-from segwright_searcher.progress import Search
+from segwright_searcher.progress import Published, Search
+from segwright_shared.models.registry import ModelRegistry
+from pydantic import ValidationError
+from contextlib import suppress
 from segwright_searcher.request import SearchRequest
 from segwright_searcher.spec import SearchSpec, spec_for
 from segwright_shared.atomic import staged
-from segwright_shared.errors import NotFoundError
+from segwright_shared.errors import NotFoundError, SegwrightError
 from segwright_shared.queue.work import COMMITS, Work
 from segwright_shared.training.tasks import PublicationResult
 from segwright_shared.workspace.locks import lock
@@ -33,6 +36,11 @@ def has_trained_weights(search: Work) -> bool:
 def _full_trainings(search: Work) -> list[Work]:
     patterns = FINAL_TRIAL, FOLD_TRIAL.format("*")
     return [Work(folder) for each in patterns for folder in (search.folder / TRIALS).glob(each)]
+
+
+def _still_holds(note: str, in_use: str) -> bool:
+    """A note on which version keeps the name is outdated by a promotion."""
+    return set(re.findall(r"(\S+) keeps the name", note)) <= {in_use}
 
 
 class SearchStore:
@@ -68,7 +76,25 @@ class SearchStore:
 
     def all(self) -> list[Search]:
         """Newest first."""
-        return [self.get(id) for id in reversed(self._ids())]
+        return [self.shown(id) for id in reversed(self._ids())]
+
+    def shown(self, id: str) -> Search:
+        """As `get`, but one that cannot be read says so, and so hides no other."""
+        folder = self.work(id).folder
+        try:
+            return self.get(id)
+        except (SegwrightError, OSError, ValidationError):
+            return Search(
+                id=id,
+                dataset="unknown",
+                name="unknown",
+                status="failed",
+                stage="failed",
+                created=datetime.fromtimestamp(folder.stat().st_mtime, UTC),
+                budget_s=0,
+                seconds_left=0,
+                error="Its record is damaged, or was written by a newer Segwright.",
+            )
 
     def get(self, id: str) -> Search:
         work = self.work(id)
@@ -81,10 +107,16 @@ class SearchStore:
         search = search.replace(stage=status, seconds_left=0, trials_running=0)
         if status != "done":
             return search
-        published = work.result(PublicationResult)
+        published, summary = work.result(PublicationResult), None
+        with suppress(SegwrightError):  # The model may have been deleted.
+            card = (models := ModelRegistry(self.workspace)).get(published.model).card
+            summary = Published.of(card, models.current(card.name))
+            notes = [note for note in published.notes if _still_holds(note, summary.in_use)]
+            published = published.replace(notes=notes)
         masks = work.folder / OUT_OF_FOLD
         return search.replace(
             model=published.model,
+            published=summary,
             out_of_fold=str(masks) if masks.exists() else None,
             notes=[*search.notes, *published.notes],
             warnings=published.warnings,

@@ -141,7 +141,9 @@ def test_nothing_of_a_patient_is_logged_or_left_readable(gateway, home):
         answer = gateway.request("POST", "/v1/models/bright/jobs", files=files)
         job = answer.headers["Location"]
         eventually(lambda job=job: gateway.request("GET", job).json()["finished"])
-        texts.append(gateway.request("GET", job).text)
+        shown = gateway.request("GET", job).json()
+        assert shown.pop("label") == "Doe_Jane_19700101.nii.gz"  # This caller may see the scan.
+        texts.append(str(shown))
     gateway.request("POST", "/v1/Doe?Jane")
     with socket.create_connection(("127.0.0.1", gateway.port)) as connection:
         connection.sendall(b"GET /Doe Jane HTTP/1.1\r\n\r\n")

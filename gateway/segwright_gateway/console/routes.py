@@ -9,6 +9,7 @@ from segwright_gateway.http.openapi import documented, files_of
 from segwright_inference.outputs.formats import FORMATS, usual_formats
 from segwright_inference.outputs.pictures.drawing import COLOURS
 from segwright_searcher.store import SearchStore
+from segwright_shared.io.readers import IMAGE_SUFFIXES
 from segwright_shared.models.families import FAMILIES
 
 POLICY = (
@@ -41,6 +42,7 @@ def page() -> Response:
             [name, row.title] for name, row in FORMATS.items() if row.writer and name not in ALWAYS
         ],
         "always": ALWAYS,
+        "suffixes": IMAGE_SUFFIXES,
     }
     html = render_template("console.html", tables=tables)
     return Response(html, headers={"Content-Security-Policy": POLICY})
@@ -50,6 +52,6 @@ def page() -> Response:
 @documented(files_of("text/html"))
 def report(id: str) -> Response:
     """Download a search's report, as one HTML file"""
-    search = SearchStore(current_workspace()).get(id)
+    search = SearchStore(current_workspace()).shown(id)
     attachment = f"attachment; filename=search-{search.id}.html"
     return Response(search_report(search), headers={"Content-Disposition": attachment})

@@ -11,7 +11,7 @@ from segwright_gateway.http.access import allow, current_workspace
 from segwright_gateway.http.bodies import read_json
 from segwright_gateway.http.openapi import documented, files_of, json_of
 from segwright_shared.models.card import ModelCard
-from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.models.registry import ModelRegistry, PublishedModel
 from segwright_shared.records import FrozenRecord
 from segwright_shared.workspace.paths import WORST_CASES
 
@@ -59,9 +59,7 @@ def versions(name: str) -> ResponseReturnValue:
     return Versions(
         current=current,
         versions=[model.card for model in found],
-        pictures={
-            each.card.version: len(list(each.folder.glob(f"{WORST_CASES}/*.png"))) for each in found
-        },
+        pictures={each.card.version: _pictures(each) for each in found},
     ).model_dump(mode="json")
 
 
@@ -83,6 +81,12 @@ def promote(name: str) -> ResponseReturnValue:
 def case(model: str, rank: int) -> Response:
     """Show one of a version's worst cases, the worst being 0"""
     return send_from_directory(_models().get(model).folder / WORST_CASES, f"{rank}.png")
+
+
+def _pictures(model: PublishedModel) -> int:
+    """By the highest rank, so that a lost picture hides no other."""
+    stems = (path.stem for path in model.folder.glob(f"{WORST_CASES}/*.png"))
+    return max((int(stem) + 1 for stem in stems if stem.isdecimal()), default=0)
 
 
 def _models() -> ModelRegistry:

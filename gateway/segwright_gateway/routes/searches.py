@@ -48,7 +48,7 @@ def index() -> ResponseReturnValue:
 @documented(json_of(Search))
 def show(id: str) -> ResponseReturnValue:
     """Show a search"""
-    return _searches().get(id).model_dump(mode="json")
+    return _searches().shown(id).model_dump(mode="json")
 
 
 @blueprint.delete("/searches/<id>")

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segwright_searcher.planning.planner import planner_for
+from segwright_searcher.progress import Landmark
 from segwright_searcher.run import SearchRun
 from segwright_searcher.strategies.iteration import run_iteration, trial_name
 from segwright_searcher.strategies.policy import gradient_step, perturbations
@@ -78,6 +79,11 @@ class WeightInheritanceSearch:
             stood_still = 0 if step.any() else stood_still + 1
             self._advance(number, step, POLICY_STEPS * steps)
         best = self._best()
+        control = next((pair[1] for pair in self.pairs if pair[0] is best), self.control)
+        ends = {"start": control, "winner": best}
+        run.update(
+            landmarks={k: Landmark(gmac=x.plan.gmac, dice=x.result.dice) for k, x in ends.items()}
+        )
         return run.plan_with(best.plan.method.architecture), run.weights(best.name), best.total
 
     def _gradient(self, number: int, trial_steps: int) -> np.ndarray:
@@ -138,7 +144,7 @@ class WeightInheritanceSearch:
         share = candidate.plan.gmac / control.plan.gmac
         run.note(
             f"The network found needs {share:.0%} of the starting "
-            f"network's multiply-adds. After as many steps, its validation Dice was "
+            f"network's multiply-adds. Before training in full, its validation Dice was "
             f"{candidate.result.dice:.3f} against {control.result.dice:.3f}."
         )
         return candidate

@@ -61,6 +61,7 @@ class Publication(Training):
     command: str
     search: str
     parent: str | None = None
+    promote: bool = True
     inherited: Trained = Trained()
     notes: tuple[str, ...] = ()
 

@@ -9,6 +9,7 @@ from segwright_shared.errors import SegwrightError
 from segwright_shared.models.card import ModelCard
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.registry import ModelRegistry, PublishedModel
+from segwright_shared.training.tasks import Publication
 from segwright_trainer.publishing.evaluation import FinalEvaluation
 from segwright_trainer.publishing.exposure import Exposure, exposures
 
@@ -39,6 +40,8 @@ def promotion_blocker(
         f"so {old.reference} keeps the name. To use {new.reference} instead, run "
         f"`segwright models promote {new.reference}`."
     )
+    if isinstance(request := evaluation.session.request, Publication) and not request.promote:
+        return f"This version waits to be compared, {keeps}"
     if difference := _difference(new.method, old.method):
         return f"This version {difference}, {keeps}"
     dataset = evaluation.session.dataset

@@ -1,6 +1,6 @@
 // The gateway's API. The token lasts as long as the tab, and travels only in a header.
 
-import { el, fill, notice } from "./dom.js";
+import { button, el, fill, notice } from "./dom.js";
 
 const KEY = "segwright-token";
 export const token = {
@@ -9,7 +9,12 @@ export const token = {
   forget: () => sessionStorage.removeItem(KEY),
 };
 
-/** Resolves to a Blob. A form goes as it is and any other body as JSON. */
+export const pause = (ms) => new Promise((wake) => setTimeout(wake, ms));
+
+/** Whether the server is down or busy, so that the same request may succeed later. */
+export const isPassing = (error) => [0, 429, 502, 503, 504].includes(error.status);
+
+/** Resolves to a Blob. A form or a Blob goes as it is, and any other body as JSON. */
 export function send(path, { method = "GET", body, onProgress } = {}) {
   return new Promise((resolve, reject) => {
     // Unlike fetch, this reports an upload's progress.
@@ -18,7 +23,8 @@ export function send(path, { method = "GET", body, onProgress } = {}) {
     request.responseType = "blob";
     request.setRequestHeader("Authorization", `Bearer ${token.get()}`);
     request.upload.onprogress = (event) => onProgress?.(event.loaded / event.total);
-    request.onerror = () => reject(new Error("The server does not answer. Is Segwright running?"));
+    const fail = (message) => reject(Object.assign(new Error(message), { status: request.status }));
+    request.onerror = () => fail("The server does not answer. Is Segwright running?");
     request.onload = async () => {
       if (request.status < 300) return resolve(request.response);
       const fallback = { message: `The server answered with error ${request.status}.` };
@@ -26,9 +32,9 @@ export function send(path, { method = "GET", body, onProgress } = {}) {
         .text()
         .then(JSON.parse)
         .catch(() => fallback);
-      reject(Object.assign(new Error(message), { status: request.status }));
+      fail(message);
     };
-    request.send(body instanceof FormData ? body : JSON.stringify(body));
+    request.send(body instanceof FormData || body instanceof Blob ? body : JSON.stringify(body));
   });
 }
 
@@ -41,20 +47,26 @@ export function report(error) {
   else fill(document.getElementById("trouble"), error && notice("error", error.message));
 }
 
+/** A query string, of the values that are given. */
+export const query = (values) =>
+  new URLSearchParams(Object.entries(values).filter(([, value]) => (value ?? "") !== ""));
+
 /** A button that is busy while its action runs, and reports a failure. */
 export function action(selector, text, run, id = "") {
   async function onclick() {
-    if (button.ariaBusy) return;
-    button.ariaBusy = "true";
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
     await run().then(() => report(), report);
-    button.ariaBusy = null;
+    element.ariaBusy = null;
   }
-  const button = el(selector, { type: "button", id, onclick }, text);
-  return button;
+  const element = button(selector, text, onclick, { id });
+  return element;
 }
 
-export async function download(path, name) {
-  const href = URL.createObjectURL(await send(path));
+export const download = async (path, name) => save(await send(path), name);
+
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
   el("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
@@ -71,11 +83,11 @@ export async function picture(path, alt) {
 export async function watch(path, signal, show, { everyMs = 1000, isFinal = () => false } = {}) {
   let shown;
   let wasAway = false;
-  for (; !signal.aborted; await new Promise((wake) => setTimeout(wake, everyMs))) {
+  for (; !signal.aborted; await pause(everyMs)) {
     const value = await api(path).catch((error) => {
-      if (error.status < 500) throw error;
+      if (error.status < 500 && !isPassing(error)) throw error;
       wasAway = true;
-      report(error);
+      if (!signal.aborted) report(error);
     });
     if (value === undefined || signal.aborted) continue;
     if (wasAway) report();

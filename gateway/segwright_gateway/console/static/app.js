@@ -1,10 +1,13 @@
 // Signing in, and which page an address shows. A page is `async (root, {parts, user, signal})`.
 
-import { api, report, token } from "./api.js";
-import { el, field, fill, notice, panel } from "./dom.js";
+import { api, isPassing, pause, report, token } from "./api.js";
+import { destroyCharts } from "./charts.js";
+import { el, empty, field, fill, notice, panel } from "./dom.js";
 import { words } from "./format.js";
 import { jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
+import { learnPage } from "./learn.js";
+import { mayLeave } from "./leaving.js";
 import { modelsPage } from "./models.js";
 import { searchesPage, searchPage } from "./searches.js";
 import { segmentPage } from "./segment.js";
@@ -13,21 +16,37 @@ import { segmentPage } from "./segment.js";
 const PAGES = new Map([
   ["segment", [segmentPage, segmentPage]],
   ["jobs", [jobsPage, jobPage]],
+  ["learn", [learnPage, learnPage]],
   ["searches", [searchesPage, searchPage]],
   ["models", [modelsPage, modelsPage]],
 ]);
+const RETRY_MS = 1500;
 const [main, nav, signOut] = ["main", "nav", "#sign-out"].map((s) => document.querySelector(s));
 let visit = new AbortController();
 let user;
+let shownUrl;
+
+// A new tab asks the open ones for the token, so that it is never written to the disk.
+const tabs = new BroadcastChannel("segwright-tabs");
+tabs.onmessage = ({ data: { asks, secret, signsOut } }) => {
+  if (asks && user && token.get()) tabs.postMessage({ secret: token.get() });
+  if (signsOut && token.get()) leave();
+  if (secret && !token.get()) {
+    useToken(secret);
+    route();
+  }
+};
 
 async function route(complaint) {
   visit.abort();
+  destroyCharts();
   visit = new AbortController();
   const { signal } = visit;
   if (location.hash.startsWith("#token=")) {
-    useToken(decodeURIComponent(location.hash.slice("#token=".length)));
+    useToken(location.hash);
     history.replaceState(null, "", "#/segment");
   }
+  shownUrl = location.href;
   report();
   const root = el("div.page");
   fill(main, root);
@@ -40,12 +59,21 @@ async function route(complaint) {
     showPlace(section);
     await PAGES.get(section)[parts.length ? 1 : 0](root, { parts, user, signal });
   } catch (error) {
-    if (!signal.aborted) report(error);
+    if (signal.aborted) return;
+    if (!isPassing(error)) return report(error);
+    fill(root, empty(error.message, el("p", "This page will open as soon as it can.")));
+    await pause(RETRY_MS);
+    if (!signal.aborted) route();
   }
 }
 
-/** Only what a header can carry is kept, so a token pasted with stray characters is just wrong. */
-function useToken(secret) {
+/**
+ * Takes a token, or a link that holds one. Only what a header can carry is kept, so a token pasted
+ * with stray characters is just wrong.
+ */
+function useToken(text) {
+  const linked = text.match(/#(token=\S*)/)?.[1];
+  const secret = linked ? new URLSearchParams(linked.replaceAll("+", "%2B")).get("token") : text;
   token.set(secret.trim().replace(/[^ -~]/g, "?"));
   user = undefined;
 }
@@ -54,7 +82,7 @@ function showPlace(section) {
   document.title = `${words(section)} · Segwright`;
   for (const link of nav.children) {
     link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
-    link.hidden = link.hash === "#/searches" && user.scope !== "manage";
+    link.hidden = ["#/searches", "#/learn"].includes(link.hash) && user.scope !== "manage";
   }
   main.focus({ preventScroll: true });
 }
@@ -74,7 +102,7 @@ function signInPage(root, complaint) {
       "p.muted",
       "Open the link that ",
       el("code", "segwright serve"),
-      " printed, or paste a token.",
+      " printed, or paste it or a token here.",
     ),
     complaint && notice("error", complaint),
     field("Access token", secret),
@@ -85,13 +113,18 @@ function signInPage(root, complaint) {
 }
 
 function leave(complaint) {
+  if (!mayLeave()) return report(complaint && new Error(complaint));
   token.forget();
   route(complaint);
 }
 
-signOut.onclick = () => leave();
+signOut.onclick = () => {
+  leave();
+  if (!token.get()) tabs.postMessage({ signsOut: true });
+};
 addEventListener("signedout", () => leave("That token is not valid. It may have been revoked."));
 // A file that misses the drop zone must not replace the page.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
-addEventListener("hashchange", () => route());
+addEventListener("hashchange", () => (mayLeave() ? route() : history.pushState(null, "", shownUrl)));
 route();
+if (!token.get()) tabs.postMessage({ asks: true });

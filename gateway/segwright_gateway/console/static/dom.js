@@ -27,6 +27,40 @@ export function fill(parent, ...children) {
   if (focused) document.getElementById(focused)?.focus();
 }
 
+/**
+ * As `fill`, for what polling draws again. An element whose tag and id are unchanged stays in the
+ * page, with its handlers, so a click that has begun on it is not lost.
+ */
+export function update(parent, ...children) {
+  const fresh = present(children).map((child) => (child instanceof Node ? child : new Text(child)));
+  const spare = [...parent.childNodes];
+  const kept = fresh.map((node) => {
+    const at = spare.findIndex((old) => old.nodeName === node.nodeName && old.id === node.id);
+    return at < 0 ? node : become(spare.splice(at, 1)[0], node);
+  });
+  spare.forEach((old) => old.remove());
+  kept.forEach((node, at) => {
+    if (parent.childNodes[at] !== node) parent.insertBefore(node, parent.childNodes[at] ?? null);
+  });
+}
+
+function become(old, node) {
+  if (old === node) return old;
+  if (node instanceof Text) {
+    if (old.data !== node.data) old.data = node.data;
+    return old;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...node.getAttributeNames()])) {
+    const value = node.getAttribute(name);
+    if (name === "aria-busy" || value === old.getAttribute(name)) continue;
+    if (name === "style") old.style.cssText = node.style.cssText;
+    else if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  update(old, ...node.childNodes);
+  return old;
+}
+
 export const heading = (title, subtitle, ...actions) =>
   el(
     "div.heading",
@@ -38,7 +72,36 @@ export const panel = (title, ...children) =>
   el("section.panel", title && el("h2", title), children);
 
 export const field = (label, control, hint) =>
-  el("label.field", el("span", label), control, hint && el("small.muted", hint));
+  el(
+    "label.field",
+    el("span", label),
+    control,
+    el("div.fault", { role: "alert" }),
+    hint && el("small.muted", hint),
+  );
+
+/** Say what is wrong beside a field's control, until it is next changed. */
+export function complain(control, message) {
+  const show = (text) => {
+    fill(control.closest(".field").querySelector(".fault"), text);
+    control.ariaInvalid = text ? "true" : null;
+  };
+  show(message);
+  control.addEventListener("input", () => show(), { once: true });
+  control.closest("details")?.setAttribute("open", "");
+  control.focus();
+}
+
+export const button = (selector, text, onclick, properties = {}) =>
+  el(selector, { type: "button", onclick, ...properties }, text);
+
+export const progress = (text, share) =>
+  el(
+    "label.progress",
+    { role: "status" },
+    text,
+    el("progress", share === undefined ? {} : { value: share }),
+  );
 
 /** `options` are [value, text] pairs. */
 export const select = (options, properties = {}) =>
@@ -68,7 +131,8 @@ export const facts = (pairs) =>
 
 export const tiles = (pairs) => Object.assign(facts(pairs), { className: "tiles" });
 
-export const table = (headers, rows) =>
+/** `ids` tell the rows apart for `update`. */
+export const table = (headers, rows, ids = []) =>
   el(
     "table",
     el(
@@ -80,9 +144,10 @@ export const table = (headers, rows) =>
     ),
     el(
       "tbody",
-      rows.map((cells) =>
+      rows.map((cells, index) =>
         el(
           "tr",
+          ids[index] ? { id: ids[index] } : {},
           cells.map((cell) => el("td", cell)),
         ),
       ),

@@ -1,17 +1,18 @@
 import { el, fill } from "./dom.js";
 import { counted, size } from "./format.js";
 
-/** Where a user drops or chooses files or a folder. `onChoice` gets the files. */
+/** Where a user drops or chooses files or folders. `onChoice` gets the files, each with a `path`. */
 export function dropzone(onChoice) {
   const summary = el("div", { role: "status" });
   function choose(all) {
     const files = all.filter((file) => !file.name.startsWith("."));
+    for (const file of files) file.path ??= file.webkitRelativePath || file.name;
     const bytes = files.reduce((sum, file) => sum + file.size, 0);
     const named =
       files.length > 3 ? counted(files.length, "file") : files.map((f) => f.name).join(", ");
     const [title, hint] = files.length
       ? [named, size(bytes)]
-      : ["Drop a study here", "A DICOM folder, a zip or a NIfTI file, of one patient"];
+      : ["Drop studies here", "DICOM folders, zips or NIfTI files. Each study becomes a job."];
     fill(summary, el("strong", title), el("p.muted", hint));
     zone.classList.toggle("chosen", files.length > 0);
     onChoice(files);
@@ -48,11 +49,14 @@ export function dropzone(onChoice) {
     choose((await Promise.all(dropped)).flat());
   };
   choose([]);
-  return zone;
+  return { element: zone, choose };
 }
 
 async function filesIn(entry) {
-  if (entry.isFile) return [await new Promise((resolve, reject) => entry.file(resolve, reject))];
+  if (entry.isFile) {
+    const file = await new Promise((resolve, reject) => entry.file(resolve, reject));
+    return [Object.assign(file, { path: entry.fullPath.slice(1) })];
+  }
   const reader = entry.createReader();
   const files = [];
   // A reader gives about a hundred entries at a time.

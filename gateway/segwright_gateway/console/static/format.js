@@ -5,8 +5,8 @@ export const number = (value, digits = 0, unit = "") =>
 
 export const significant = (value) => `${Number(value.toPrecision(3))}`;
 
-export const counted = (count, noun) =>
-  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun, plural = `${noun}s`) =>
+  `${count.toLocaleString("en")} ${count === 1 ? noun : plural}`;
 
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 
@@ -21,5 +21,7 @@ export function duration(seconds) {
   if (seconds < 5400) return `${Number((seconds / 60).toPrecision(2))}\u00a0min`;
   return seconds < 172800 ? number(seconds / 3600, 1, "h") : number(seconds / 86400, 0, "days");
 }
+
+export const sentence = (text) => text.replace(/^./, (c) => c.toUpperCase()).replace(/\.?$/, ".");
 
 export const isActive = (work) => work.status === "queued" || work.status === "running";

@@ -1,32 +1,38 @@
 // The list of jobs, and how any page shows a job's state.
 
-import { action, api, watch } from "./api.js";
-import { badge, el, empty, fill, heading, notice, panel, table } from "./dom.js";
-import { counted, duration, isActive, MISSING, moment, number } from "./format.js";
+import { action, api, download, query, report, watch } from "./api.js";
+import { badge, el, empty, field, fill, heading, panel, select, table, update } from "./dom.js";
+import { counted, isActive, moment, number, words } from "./format.js";
+import { reason } from "./refusals.js";
 
 const RECENT = 100;
+const TYPING_MS = 250;
+const SHOWN = [
+  ["", "All jobs"],
+  ["review=doubtful", "Doubtful, and unreviewed"],
+  ["review=held", "Held from the PACS"],
+  ...["unreviewed", "accepted", "corrected", "rejected"].map((x) => [`review=${x}`, words(x)]),
+  ...["queued", "running", "failed", "cancelled"].map((x) => [`status=${x}`, words(x)]),
+];
+const TONES = { accepted: "done", corrected: "done", rejected: "failed" };
 
-export const progress = (text, share) =>
-  el(
-    "label.progress",
-    { role: "status" },
-    text,
-    el("progress", share === undefined ? {} : { value: share }),
-  );
-
-export const waiting = (job) =>
-  progress(job.status === "queued" ? "Waiting for its turn…" : "Segmenting…");
-
-/** The gateway keeps no file names, and numbers the files instead. */
-const reason = (job) => job.error?.replace(/\bupload-(\d+)(_[\w-]+)?/g, "File $1");
-
-export function failure(job) {
-  if (job.status === "cancelled") return notice("note", "This job was cancelled");
-  const title = job.refused ? "This study cannot be segmented" : "The job failed";
-  return job.status === "failed" && notice("error", title, el("p", reason(job)));
-}
+// The filters outlast a visit to a job.
+const filters = { search: "", shown: "", model: "", sort: "newest" };
 
 export const source = (job) => (job.origin === "pacs" ? `PACS ${job.owner}` : "Upload");
+
+export const nameOf = (job) => job.label || `Study of ${moment(job.created)}`;
+
+export const stateBadge = (job) => (job.refused ? badge("failed", "refused") : badge(job.status));
+
+export function reviewBadges({ review: { state }, result, held }) {
+  const isOpen = state === "unreviewed";
+  return [
+    badge(TONES[state] ?? state, state),
+    isOpen && result.quality.review && badge("warning", "doubtful"),
+    isOpen && held && badge("running", "held"),
+  ];
+}
 
 /** `after` is told "changed" or "deleted". */
 export function jobActions(job, after) {
@@ -50,47 +56,104 @@ export function jobActions(job, after) {
 }
 
 export async function jobsPage(root, { signal }) {
-  const path = `jobs?limit=${RECENT}`;
-  const refresh = async () => show(await api(path));
-  const row = (job) => [
-    el("span.unbroken", moment(job.created)),
-    job.model,
-    el("span", { title: `Sent by ${job.owner}` }, source(job)),
-    job.refused ? badge("failed", "refused") : badge(job.status),
-    job.finished ? duration((new Date(job.finished) - new Date(job.created)) / 1000) : MISSING,
-    reason(job) ?? finding(job.result),
-    el(
-      "div.actions",
-      jobActions(job, refresh),
-      el("a.button", { href: `#/jobs/${job.id}`, id: `open-${job.id}` }, "Open"),
-    ),
-  ];
-  function show(jobs) {
-    const subtitle =
-      jobs.length === RECENT ? `The latest ${RECENT}` : "Uploads, and studies sent by a PACS";
-    const list = jobs.length
-      ? panel(
-          null,
-          table(["Received", "Model", "From", "State", "Took", "Result", ""], jobs.map(row)),
-        )
-      : empty(
-          "No jobs yet",
-          el("p", "Upload a study, or send one from your PACS, and it will be listed here."),
-          el("a.button.primary", { href: "#/segment" }, "Segment a study"),
-        );
-    fill(root, heading("Jobs", subtitle), list);
+  const cards = await api("models");
+  const list = el("div");
+  const asked = () => {
+    const { shown, ...rest } = filters;
+    return [query(rest), shown].filter(Boolean).join("&");
+  };
+  let listing = new AbortController();
+  signal.addEventListener("abort", () => listing.abort());
+  function refresh() {
+    listing.abort();
+    if (signal.aborted) return;
+    listing = new AbortController();
+    watch(`jobs?limit=${RECENT}&${asked()}`, listing.signal, show, { everyMs: 2000 }).catch(report);
   }
-  await watch(path, signal, show, { everyMs: 2000 });
+  function show(jobs) {
+    const ids = jobs.map((job) => `job-${job.id}`);
+    const rows = jobs.map((job) => row(job, refresh));
+    const headers = ["Study", "Received", "Model", "State", "Result", ""];
+    const more = jobs.length === RECENT && `These are the first ${RECENT}. The table has them all.`;
+    const content = [el("div.list", table(headers, rows, ids)), more && el("p.muted", more)];
+    update(list, jobs.length ? panel(null, content) : nothing());
+  }
+
+  const controls = {
+    search: el("input", { type: "search", placeholder: "Name, date or accession number" }),
+    shown: select(SHOWN),
+    model: select([["", "Any"], ...cards.map(({ name }) => [name, name])]),
+    sort: select([
+      ["newest", "Newest first"],
+      ["doubtful", "Doubtful first"],
+    ]),
+  };
+  let typing;
+  for (const [name, control] of Object.entries(controls)) {
+    control.value = filters[name];
+    control.oninput = () => {
+      filters[name] = control.value;
+      clearTimeout(typing);
+      typing = setTimeout(refresh, name === "search" ? TYPING_MS : 0);
+    };
+  }
+  const save = action("button", "Download table", () => download(`jobs.csv?${asked()}`, "jobs.csv"));
+  fill(
+    root,
+    heading("Jobs", "Uploads, and studies sent by a PACS", save),
+    el(
+      "div.fields",
+      field("Search", controls.search),
+      field("Show", controls.shown),
+      field("Model", controls.model),
+      field("Order", controls.sort),
+    ),
+    list,
+  );
+  refresh();
 }
+
+const nothing = () =>
+  filters.search || filters.shown || filters.model
+    ? empty("No job matches")
+    : empty(
+        "No jobs yet",
+        el("p", "Upload a study, or send one from your PACS, and it will be listed here."),
+        el("a.button.primary", { href: "#/segment" }, "Segment a study"),
+      );
+
+const row = (job, refresh) => [
+  el(
+    "div.name",
+    el("strong", nameOf(job)),
+    job.description !== job.label && el("p.muted.small", job.description),
+  ),
+  [
+    el("span.unbroken", { title: `Sent by ${job.owner}` }, moment(job.created)),
+    el("p.muted.small", source(job), job.expires && ` · expires ${moment(job.expires)}`),
+  ],
+  job.model,
+  el("div.finding", job.result ? reviewBadges(job) : stateBadge(job)),
+  reason(job) ?? finding(job.result),
+  el(
+    "div.actions",
+    jobActions(job, refresh),
+    el("a.button", { href: `#/jobs/${job.id}`, id: `open-${job.id}` }, "Open"),
+  ),
+];
 
 function finding(result) {
   if (!result) return null;
-  const { cardiac, lesions, warnings } = result;
-  return el(
-    "div.finding",
+  const { cardiac, lesions, warnings, quality } = result;
+  const expected = quality.expected_dice;
+  const doubts = [
+    expected !== null && `Expected Dice ${number(expected, 2)}`,
+    warnings.length > 0 && counted(warnings.length, "warning"),
+  ];
+  return [
     cardiac?.lv_ef_percent != null &&
       `LV ejection fraction ${number(cardiac.lv_ef_percent, 1, "%")}`,
     lesions && `${counted(lesions.count, "lesion")}, ${number(lesions.volume_ml, 1, "ml")}`,
-    warnings.length > 0 && badge("warning", counted(warnings.length, "warning")),
-  );
+    el("p.muted.small", doubts.filter(Boolean).join(" · ")),
+  ];
 }

@@ -5,6 +5,7 @@ import { badge, el, empty, facts, fill, heading, notice, panel, table, tiles } f
 import { counted, duration, MISSING, moment, number, size, words } from "./format.js";
 import { channelsOf, labelsOf, swatch } from "./labels.js";
 import { TABLES } from "./tables.js";
+import { drawbacksOf, sideBySide } from "./versions.js";
 
 const WORST_LISTED = 4;
 
@@ -47,16 +48,20 @@ export async function modelsPage(root, { parts: [askedName, askedVersion], user 
     one.name === name &&
       el("div.versions", versions.toSorted((a, b) => b.version - a.version).map(versionLink)),
   ]);
+  const inUse = versions.find((one) => one.version === current);
+  const drawbacks = inUse && inUse !== card ? drawbacksOf(card, inUse) : [];
   const use =
     card.version === current
       ? el("a.button.primary", { href: `#/segment/${name}` }, "Segment with it")
-      : canManage && promotion(card, current);
+      : canManage && promotion(card, current, drawbacks);
   const cases = el("div.cases");
   const details = el(
     "div.stack",
     heading(`${name}, version ${card.version}`, `Published ${moment(card.created)}`, use),
     card.warnings.map((text) => notice("warning", "Read this first", el("p", text))),
     card.notes.map((note) => notice("note", "Note", el("p", note))),
+    drawbacks.map((text) => notice("warning", `Against version ${current}`, el("p", text))),
+    inUse && inUse !== card && sideBySide(card, inUse),
     scores(card),
     card.scores.cases.length > 0 &&
       panel(
@@ -71,12 +76,13 @@ export async function modelsPage(root, { parts: [askedName, askedVersion], user 
   fill(cases, await worstCases(card, canManage ? pictures[card.version] : 0));
 }
 
-function promotion({ name, version }, current) {
+function promotion({ name, version }, current, drawbacks) {
   return action(
     "button.primary",
     version < current ? "Roll back to this version" : "Promote this version",
     async () => {
-      if (!confirm(`Use version ${version} for every new study that is sent to ${name}?`)) return;
+      const question = `Use version ${version} for every new study that is sent to ${name}?`;
+      if (!confirm([...drawbacks, question].join("\n\n"))) return;
       await api(`models/${name}/promote`, { method: "POST", body: { version } });
       dispatchEvent(new Event("hashchange"));
     },
@@ -121,7 +127,9 @@ function worstCases({ name, version, scores }, pictures) {
     el(
       "figure",
       rank < pictures &&
-        (await picture(`models/${name}:${version}/cases/${rank}.png`, `The mask of ${one.case}`)),
+        (await picture(`models/${name}:${version}/cases/${rank}.png`, `The mask of ${one.case}`).catch(
+          () => el("p.muted", "This picture is missing."),
+        )),
       el("figcaption", one.case, el("span.muted", ` Dice ${number(one.dice, 3)}`)),
     );
   return Promise.all(scores.cases.slice(0, pictures || WORST_LISTED).map(figure));

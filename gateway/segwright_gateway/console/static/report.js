@@ -2,7 +2,7 @@ import { fill, el, heading } from "./dom.js";
 import { searchView, subtitle } from "./search-view.js";
 
 const search = JSON.parse(document.getElementById("search").textContent);
-const view = searchView((model) => model);
+const view = searchView((model, text) => text === model && text);
 fill(
   document.querySelector("main"),
   el("div.page", heading(`Search for ${search.name}`, subtitle(search)), view.element),

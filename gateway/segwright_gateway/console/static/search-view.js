@@ -2,13 +2,13 @@
 
 import { comparison } from "./architecture.js";
 import { chart, themed } from "./charts.js";
-import { badge, el, fill, notice, panel, tiles } from "./dom.js";
-import { counted, duration, isActive, moment, words } from "./format.js";
+import { badge, el, fill, notice, panel, tiles, update } from "./dom.js";
+import { counted, duration, isActive, moment, number, size, words } from "./format.js";
 
 export const subtitle = (search) =>
   `Dataset ${search.dataset} · started ${moment(search.created)} · budget ${duration(search.budget_s)}`;
 
-/** `showModel` turns the published model's name into what stands for it. */
+/** `showModel(model, text)` makes what stands for a model: a link, or just the text. */
 export function searchView(showModel) {
   const [summary, network] = [el("div.stack"), el("div")];
   const rewards = chart("Reward by iteration", {
@@ -34,7 +34,7 @@ export function searchView(showModel) {
     ),
   );
   function show(search) {
-    fill(summary, overview(search, showModel));
+    update(summary, overview(search, showModel));
     charts.hidden = !search.iterations.length;
     rewards.draw(rewardSeries(search));
     costs.draw(costSeries(search));
@@ -54,6 +54,7 @@ function overview(search, showModel) {
   return [
     search.error && notice("error", "The search failed", el("p", search.error)),
     search.warnings.map((text) => notice("warning", "Read this first", el("p", text))),
+    search.published && published(search, showModel),
     panel(
       null,
       tiles([
@@ -62,7 +63,7 @@ function overview(search, showModel) {
         ["Trials done", `${search.trials_done}`],
         ["Trials running", active && `${search.trials_running}`],
         ["Time left", active && duration(Math.max(search.seconds_left, 0))],
-        ["Model", search.model && showModel(search.model)],
+        ["Model", !search.published && search.model],
       ]),
       active && el("label.progress", words(search.stage), spent),
       active &&
@@ -77,6 +78,25 @@ function overview(search, showModel) {
         el("p", failures.at(-1).error),
       ),
   ];
+}
+
+function published({ model, published: made }, showModel) {
+  const { mean, low, high } = made.dice;
+  const interval = low === null ? "" : ` (${number(low, 3)} to ${number(high, 3)})`;
+  const labels = Object.entries(made.labels).map(([name, x]) => `${words(name)} ${number(x, 3)}`);
+  return panel(
+    null,
+    tiles([
+      ["Published model", showModel(model, model)],
+      ["Mean Dice", number(mean, 3)],
+      ["Size", size(made.size_bytes)],
+      ["Parameters", made.parameters.toLocaleString("en")],
+      ["Time for a case", duration(made.seconds_per_case)],
+    ]),
+    el("p.muted", `Dice ${number(mean, 3)}${interval} on ${made.scored_on}. ${labels.join(", ")}.`),
+    made.in_use !== model &&
+      el("p", `${made.in_use} is in use. `, showModel(model, "Compare the two versions.")),
+  );
 }
 
 const scored = (search) => search.trials.filter((trial) => trial.dice !== null);
@@ -101,7 +121,12 @@ function costSeries(search) {
     scored(search)
       .filter(keep)
       .map((trial) => ({ x: trial.gmac, y: trial.dice }));
+  const { start, winner } = landmarks(search);
+  const marked = (label, colour, shape, { gmac, dice }) =>
+    ({ label, colour: themed(colour), shape, radius: 8, data: [{ x: gmac, y: dice }] });
   return [
+    winner && marked("Winner", "good", "rectRot", winner),
+    start && marked("Start", "warning", "rect", start),
     {
       label: "Latest iteration",
       colour: themed("accent"),
@@ -109,5 +134,17 @@ function costSeries(search) {
       data: points((t) => t.iteration === last),
     },
     { label: "Earlier", colour: themed("faint"), data: points((t) => t.iteration < last) },
-  ];
+  ].filter(Boolean);
+}
+
+/** Where a search kept no scores of the two, each has the mean Dice of the trials around it. */
+function landmarks(search) {
+  if (search.landmarks.start || !search.iterations.length) return search.landmarks;
+  function around(number) {
+    const dice = scored(search).flatMap((trial) => (trial.iteration === number ? trial.dice : []));
+    const mean = dice.reduce((sum, one) => sum + one, 0) / dice.length;
+    return dice.length > 0 && { gmac: search.iterations[number].gmac, dice: mean };
+  }
+  const isWinner = (one) => JSON.stringify(one.architecture) === JSON.stringify(search.winner);
+  return { start: around(0), winner: around(search.iterations.findLastIndex(isWinner)) };
 }

@@ -1,10 +1,12 @@
-import { action, api, download, report, watch } from "./api.js";
-import { badge, el, empty, field, fill, heading, panel, select, table } from "./dom.js";
-import { counted, duration, isActive, MISSING, moment } from "./format.js";
+import { action, api, download, watch } from "./api.js";
+import { badge, el, empty, field, fill, heading, panel, select, table, update } from "./dom.js";
+import { submission } from "./forms.js";
+import { counted, duration, isActive, MISSING, moment, number } from "./format.js";
 import { searchView, subtitle } from "./search-view.js";
 import { TABLES } from "./tables.js";
 
-const modelLink = (model) => el("a", { href: `#/models/${model.replace(":", "/")}` }, model);
+const modelLink = (model, text = model) =>
+  el("a", { href: `#/models/${model.replace(":", "/")}` }, text);
 
 export async function searchesPage(root, { signal }) {
   const datasets = await api("datasets");
@@ -27,6 +29,7 @@ export async function searchesPage(root, { signal }) {
     search.model ? modelLink(search.model) : search.name,
     search.dataset,
     badge(search.status),
+    number(search.published?.dice.mean, 3),
     search.trials_done,
     isActive(search) ? duration(Math.max(search.seconds_left, 0)) : MISSING,
     el(
@@ -34,9 +37,12 @@ export async function searchesPage(root, { signal }) {
       el("a.button", { href: `#/searches/${search.id}`, id: `open-${search.id}` }, "Open"),
     ),
   ];
-  const headers = ["Started", "Model", "Dataset", "State", "Trials", "Time left", ""];
-  const show = (searches) =>
-    fill(list, searches.length > 0 && panel(null, table(headers, searches.map(row))));
+  const headers = ["Started", "Model", "Dataset", "State", "Dice", "Trials", "Time left", ""];
+  function show(searches) {
+    const ids = searches.map((search) => `search-${search.id}`);
+    const rows = el("div.list", table(headers, searches.map(row), ids));
+    update(list, searches.length > 0 && panel(null, rows));
+  }
   await watch("searches", signal, show, { everyMs: 3000 });
 }
 
@@ -52,18 +58,9 @@ function searchForm(datasets) {
     ),
   };
   const start = el("button.primary", "Start");
-  async function onsubmit(event) {
-    event.preventDefault();
-    start.disabled = true;
-    const body = Object.fromEntries(
-      Object.entries(inputs).map(([key, input]) => [key, input.value.trim() || null]),
-    );
-    await api("searches", { method: "POST", body }).then(
-      ({ id }) => (location.hash = `#/searches/${id}`),
-      report,
-    );
-    start.disabled = false;
-  }
+  const onsubmit = submission(inputs, start, async (body) => {
+    location.hash = `#/searches/${(await api("searches", { method: "POST", body })).id}`;
+  });
   return el(
     "form.fields",
     { onsubmit },
@@ -87,7 +84,7 @@ export async function searchPage(root, { parts: [id], signal }) {
       isActive(search) && action("button.quiet", "Cancel search", cancel, "cancel"),
       action("button", "Download report", save, "report"),
     ];
-    fill(top, heading(`Search for ${search.name}`, subtitle(search), actions));
+    update(top, heading(`Search for ${search.name}`, subtitle(search), actions));
     if (!top.isConnected) fill(root, top, view.element);
     view.show(search);
   }

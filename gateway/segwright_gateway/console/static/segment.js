@@ -1,17 +1,20 @@
-// Choosing a study and a model. A refusal leaves the form as it is, to be corrected.
+// Choosing studies and a model. A refusal leaves the form as it was, to be corrected.
 
-import { api, report, watch } from "./api.js";
-import { el, empty, field, fill, heading, notice, panel, select } from "./dom.js";
+import { api, query } from "./api.js";
+import { complain, el, empty, field, fill, heading, panel, select, update } from "./dom.js";
 import { dropzone } from "./dropzone.js";
-import { isActive, words } from "./format.js";
-import { failure, progress, waiting } from "./jobs.js";
+import { words } from "./format.js";
 import { channelsOf, labelsOf } from "./labels.js";
+import { failure, seriesChooser } from "./refusals.js";
+import { studiesIn } from "./studies.js";
 import { TABLES } from "./tables.js";
+import { followUploads, upload, uploadList } from "./uploads.js";
 
+// With the word that a refusal names each by.
 const VITALS = [
-  ["height_cm", "Height in cm"],
-  ["weight_kg", "Weight in kg"],
-  ["heart_rate_bpm", "Heart rate"],
+  ["height_cm", "Height in cm", /\bheight\b/],
+  ["weight_kg", "Weight in kg", /\bweight\b/],
+  ["heart_rate_bpm", "Heart rate", /\bheart rate\b/],
 ];
 
 export async function segmentPage(root, { parts: [asked], signal }) {
@@ -25,20 +28,24 @@ export async function segmentPage(root, { parts: [asked], signal }) {
   }
   let files = [];
   let roles = [];
+  let found = Promise.resolve([]);
   const model = select(
     cards.map((card) => [card.name, card.name]),
     { onchange: describe },
   );
   if (cards.some((card) => card.name === asked)) model.value = asked;
-  const [about, roleFields, status] = [el("p.muted"), el("div.fields"), el("div")];
+  const [about, roleFields, split] = [el("p.muted"), el("div.fields"), el("div.choices")];
+  const [refusal, sent] = [el("div.stack"), el("div")];
+  const together = el("input", { type: "checkbox" });
   const start = el("button.primary", "Segment");
   const options = moreOptions();
 
-  function describe() {
+  async function describe() {
     const card = cards[model.selectedIndex];
     const channels = channelsOf(card);
     const finds = labelsOf(card).map((label) => words(label.name).toLowerCase());
-    fill(about, `Finds ${finds.join(", ")}. Needs ${channels.join(" and ")} images.`);
+    const needs = channels.join(" and ");
+    fill(about, `Version ${card.version} finds ${finds.join(", ")}. Needs ${needs} images.`);
     const choices = [["file", "Tell from the file"], ...channels.map((name) => [name, name])];
     roles =
       files.length > 1 && files.length === channels.length ? files.map(() => select(choices)) : [];
@@ -47,47 +54,56 @@ export async function segmentPage(root, { parts: [asked], signal }) {
       roles.map((role, index) => field(`${files[index].name} shows`, role)),
     );
     start.disabled = !files.length;
-  }
-
-  async function segment() {
-    const body = new FormData();
-    files.forEach((file, index) => body.append(roles[index]?.value ?? "file", file));
-    const onProgress = (share) => fill(status, progress("Uploading…", share));
-    const path = `models/${model.value}/jobs?${options.query()}`;
-    const { id } = await api(path, { method: "POST", body, onProgress });
-    const show = (job) => fill(status, isActive(job) ? waiting(job) : failure(job));
-    const job = await watch(`jobs/${id}`, signal, show, {
-      everyMs: 300,
-      isFinal: (job) => !isActive(job),
-    });
-    if (job?.status === "done") location.hash = `#/jobs/${id}`;
+    const asking = (found = studiesIn(files, channels));
+    const { length } = await asking;
+    const one = "Send them as one study instead";
+    if (asking === found)
+      fill(split, length > 1 && [el("strong", `${length} studies.`), el("label", together, one)]);
   }
 
   async function onsubmit(event) {
     event.preventDefault();
-    controls.disabled = true;
-    await segment().catch((error) => {
-      fill(status, notice("error", "This study was not accepted", el("p", error.message)));
-      if (error.status === 401) report(error);
-    });
-    controls.disabled = false;
+    const [chosen, isOne, finding] = [files, together.checked, found];
+    const fields = new Map(roles.map((role, index) => [chosen[index], role.value]));
+    const path = `models/${model.value}/jobs?${options.query()}`;
+    zone.choose([]);
+    const studies = isOne ? [chosen] : await finding;
+    const uploads = studies.map((study) => upload(path, study, fields));
+    if (uploads.length === 1) await conclude(uploads[0], chosen, isOne);
+  }
+
+  /** A study that is sent alone leads to its result, unless the user has moved on to another. */
+  async function conclude(one, chosen, wasOne) {
+    const job = await one.ended;
+    if (signal.aborted || files.length || !one.isAlone()) return;
+    one.dismiss();
+    if (job.status === "done") return location.assign(`#/jobs/${job.id}`);
+    zone.choose(chosen);
+    together.checked = wasOne;
+    if (!job.id && options.blame(job.error)) return;
+    const follow = () => location.assign(`#/jobs/${job.id}`);
+    fill(refusal, failure(job), seriesChooser(job, follow));
   }
 
   const zone = dropzone((chosen) => {
     files = chosen;
-    fill(status);
+    together.checked = false;
+    fill(refusal);
     describe();
   });
-  const controls = el(
-    "fieldset.stack",
-    zone,
+  const form = el(
+    "form.stack",
+    { onsubmit },
+    zone.element,
+    split,
     roleFields,
     el("div", field("Model", model), about),
     options.element,
     start,
   );
   root.classList.add("narrow");
-  fill(root, heading("Segment a study"), status, panel(null, el("form", { onsubmit }, controls)));
+  fill(root, heading("Segment a study"), refusal, sent, panel(null, form));
+  followUploads(signal, () => update(sent, uploadList()));
 }
 
 function moreOptions() {
@@ -119,10 +135,10 @@ function moreOptions() {
       "With no output ticked, DICOM gets a SEG and a report. Every study gets a mask and a preview.",
     ),
   );
-  function query() {
+  function chosen() {
     const ticked = boxes.filter((box) => box.checked).map((box) => box.value);
     const format = ticked.length ? [...TABLES.always, ...ticked].join() : "";
-    const given = Object.entries({
+    return query({
       series: series.value
         .trim()
         .split(/[\s,]+/)
@@ -131,7 +147,12 @@ function moreOptions() {
       format,
       ...Object.fromEntries(VITALS.map(([name], index) => [name, vitals[index].value])),
     });
-    return new URLSearchParams(given.filter(([, value]) => value));
   }
-  return { element, query };
+  /** Puts a refusal beside the field that it is about, if it is about one. */
+  function blame(message) {
+    const control = vitals.find((input, n) => input.value && VITALS[n][2].test(message));
+    if (control) complain(control, message);
+    return Boolean(control);
+  }
+  return { element, query: chosen, blame };
 }

@@ -1,4 +1,5 @@
-// NiiVue, showing one slice of an image with its mask. It draws; the console does the interaction.
+// NiiVue, showing one slice of an image with its mask. It draws, and lends its pen; the console
+// does the interaction.
 
 import { Niivue } from "./vendor/niivue.min.js";
 
@@ -32,13 +33,43 @@ export class Slices {
     return Object.assign(new Slices(), { nv, maskBytes: mask });
   }
 
+  /** Another image keeps the mask as it has been edited. */
   async load(image) {
-    const { nv } = this;
+    const { nv, mask: edited } = this;
     while (nv.volumes.length) nv.removeVolumeByIndex(nv.volumes.length - 1);
     await nv.loadFromArrayBuffer(image, "image.nii.gz");
     await nv.loadFromArrayBuffer(this.maskBytes, "mask.nii.gz");
     [this.image, this.mask] = nv.volumes;
+    if (edited) this.mask.img.set(edited.img);
+    nv.createEmptyDrawing();
+    this.maskChanged();
+  }
+
+  maskChanged() {
     this.layers = null;
+  }
+
+  /** The mask as a gzipped NIfTI file. Its voxels are in the file's order, under its own header. */
+  async maskFile() {
+    const through = (stream, parts) => new Response(new Blob(parts).stream().pipeThrough(stream));
+    const file = await through(new DecompressionStream("gzip"), [this.maskBytes]).arrayBuffer();
+    const header = file.slice(0, this.mask.hdr.vox_offset);
+    return through(new CompressionStream("gzip"), [header, this.mask.img]).blob();
+  }
+
+  /** Take the voxels of another such file. */
+  async replaceMask(bytes) {
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+    const file = await new Response(stream).arrayBuffer();
+    const { img, hdr } = this.mask;
+    img.set(new img.constructor(file, hdr.vox_offset, img.length));
+    this.maskChanged();
+  }
+
+  /** In millimetres: of a slice's pixels, and from one slice to the next. */
+  spacing(plane) {
+    const sizes = this.image.pixDimsRAS.slice(1, 4).map(Math.abs);
+    return { pixel: sizes.toSpliced(plane, 1), step: sizes[plane] };
   }
 
   get phases() {
@@ -94,7 +125,12 @@ export class Slices {
     const mm = this.mask.hdr.affine.map((row) =>
       row.reduce((sum, value, n) => sum + (value * best[n]) / best[3], 0),
     );
-    const focus = best[3] ? [...this.nv.mm2frac(mm.slice(0, 3), 0, true)] : MIDDLE;
+    return this.placeOf(plane, best[3] ? mm.slice(0, 3) : undefined);
+  }
+
+  /** The slice that holds a point, given in RAS millimetres, and the point as fractions. */
+  placeOf(plane, mm) {
+    const focus = mm ? [...this.nv.mm2frac(mm, 0, true)] : MIDDLE;
     const slice = Math.floor(focus[plane] * this.count(plane));
     return { focus, slice: this.image.permRAS[plane] < 0 ? this.count(plane) - 1 - slice : slice };
   }
@@ -103,6 +139,59 @@ export class Slices {
   locate(x, y) {
     const fractions = this.nv.canvasPos2frac([x, y].map((pixels) => pixels * this.nv.uiData.dpr));
     return fractions[0] < 0 ? undefined : fractions;
+  }
+
+  /** The voxel under a point of the canvas, in NiiVue's own order of axes, which is RAS. */
+  voxelAt(x, y, { plane, slice }) {
+    const fractions = this.locate(x, y);
+    if (!fractions) return undefined;
+    const index = (share, n) => Math.min(Math.floor(share * this.count(n)), this.count(n) - 1);
+    return [...fractions].with(plane, this.depth(plane, slice)).map(index);
+  }
+
+  /** Draw a line with NiiVue's pen, on its drawing layer. That holds only the stroke under way. */
+  pen(from, to, { plane, size, rgb }) {
+    const { nv } = this;
+    if (this.ink !== rgb) {
+      const [R, G, B] = rgb.map((value) => [0, value]);
+      nv.setDrawColormap({ I: [0, 1], R, G, B, A: [0, 255], labels: ["", ""] });
+      this.ink = rgb;
+    }
+    nv.opts.penSize = size;
+    nv.drawPenAxCorSag = 2 - plane;
+    nv.drawPt(...from, 1);
+    nv.drawPenLine(from, to, 1);
+    nv.refreshDrawing();
+  }
+
+  /** End the stroke, and give the places in `mask.img` that it covers. */
+  lift(view) {
+    const { nv } = this;
+    const places = this.places(view, (at) => nv.drawBitmap[at]);
+    nv.drawBitmap.fill(0);
+    nv.refreshDrawing(false);
+    return places;
+  }
+
+  /** The places in `mask.img` of a slice's voxels, or of those that `keep` takes by RAS place. */
+  places({ plane, slice, phase }, keep = () => true) {
+    const counts = [0, 1, 2].map((axis) => this.count(axis));
+    const { permRAS, hdr } = this.mask;
+    const strides = [1, hdr.dims[1], hdr.dims[1] * hdr.dims[2]];
+    const inFile = (index, axis) =>
+      (permRAS[axis] < 0 ? counts[axis] - 1 - index : index) * strides[Math.abs(permRAS[axis]) - 1];
+    const start = phase * strides[2] * hdr.dims[3];
+    const [across, down] = [0, 1, 2].toSpliced(plane, 1);
+    const voxel = MIDDLE.map(() => Math.floor(this.depth(plane, slice) * counts[plane]));
+    const places = [];
+    for (voxel[down] = 0; voxel[down] < counts[down]; voxel[down]++) {
+      for (voxel[across] = 0; voxel[across] < counts[across]; voxel[across]++) {
+        const [x, y, z] = voxel;
+        if (keep(x + counts[0] * (y + counts[1] * z)))
+          places.push(start + inFile(x, 0) + inFile(y, 1) + inFile(z, 2));
+      }
+    }
+    return places;
   }
 
   draw({ plane, slice, zoom, focus, phase, level, width, opacity, labels }) {

@@ -1,33 +1,34 @@
 // The viewer's controls: sliders, keys, the wheel and playing a cine.
 
 import { report, send } from "./api.js";
-import { el, field, fill, select } from "./dom.js";
-import { significant, words } from "./format.js";
+import { button, el, field, fill, select, update } from "./dom.js";
+import { number, significant, words } from "./format.js";
 import { Slices } from "./slices.js";
 
 const BEAT_MS = 1200;
 const WHEEL_STEP = 40;
 const HELP = "Scroll or press ↑ ↓ for slices, M for the mask.";
-const CINE_HELP = " Press ← → for phases, Space to play.";
+const CINE_HELP = " Press ← → for phases, Space to play, D and S for end-diastole and end-systole.";
 
-export async function openViewer(stage, { job, labels, channels, onPhase, signal }) {
+export async function openViewer(stage, { job, labels, channels, onView, signal }) {
   if (!job.files.includes("mask.nii.gz")) throw new Error("This job did not ask for a NIfTI mask.");
   const bytes = async (path) => (await send(`jobs/${job.id}/${path}`)).arrayBuffer();
   const [image, mask] = await Promise.all([bytes("image"), bytes("files/mask.nii.gz")]);
   if (signal.aborted) return undefined;
   const canvas = el("canvas");
-  const caption = el("div.caption");
+  const [caption, spacing] = [el("div.caption"), el("div.caption.spacing")];
   const screen = el(
     "div.screen",
     { tabIndex: 0, role: "application", ariaLabel: "Image viewer" },
     canvas,
     caption,
+    spacing,
   );
   fill(stage, screen);
   const slices = await Slices.open(canvas, mask, signal);
   await slices.load(image);
 
-  const keyPhases = job.result.key_phases;
+  let keyPhases = job.result.key_phases;
   const view = { phase: keyPhases[0]?.number ?? 0, zoom: 1, opacity: 0.4, labels, showsMask: true };
   const sliders = {
     slice: slider("Slice", (value) => `${value + 1} of ${slices.count(view.plane)}`),
@@ -48,6 +49,7 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
   }
 
   let frame;
+  const watchers = [onView];
   function change(changes) {
     Object.assign(view, changes);
     frame ??= requestAnimationFrame(() => {
@@ -57,7 +59,10 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
       for (const [name, control] of Object.entries(sliders)) control.show(view[name]);
       const moment = words(keyPhases.find((one) => one.number === view.phase)?.title ?? "");
       fill(caption, [moment, !view.showsMask && "Mask hidden"].filter(Boolean).join(" · "));
-      onPhase(view.phase);
+      const { pixel, step } = slices.spacing(view.plane);
+      const sizes = pixel.map((mm) => number(mm, 2)).join(" × ");
+      update(spacing, `Pixels of ${sizes} mm · slices ${number(step, 1, "mm")} apart`);
+      watchers.forEach((watcher) => watcher(view));
     });
   }
   function showPlane(plane) {
@@ -81,26 +86,38 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
     clearInterval(timer);
     // A slow machine plays slowly rather than skipping phases.
     timer = isPlaying && setInterval(() => frame ?? stepPhase(1), BEAT_MS / slices.phases);
+    view.isPlaying = isPlaying;
     fill(play, isPlaying ? "Pause" : "Play");
+  }
+  function showPhase(phase) {
+    setPlaying(false);
+    if (phase !== undefined) change({ phase });
+  }
+  const showKeyPhase = (name) => showPhase(keyPhases.find((one) => one.name === name)?.number);
+  const jumps = el("div.actions");
+  function setKeyPhases(phases) {
+    keyPhases = phases;
+    const jump = ({ name, title }) => button("button", `Go to ${title}`, () => showKeyPhase(name));
+    fill(jumps, phases.map(jump));
+    change({});
   }
   signal.addEventListener("abort", () => setPlaying(false));
 
   const isCine = slices.phases > 1;
-  listen(
-    screen,
-    {
-      ArrowUp: () => stepSlice(-1),
-      ArrowDown: () => stepSlice(1),
-      ArrowLeft: () => stepPhase(-1),
-      ArrowRight: () => stepPhase(1),
-      " ": () => setPlaying(isCine && !timer),
-      m: () => change({ showsMask: !view.showsMask }),
-    },
-    stepSlice,
-  );
+  const keys = {
+    ArrowUp: () => stepSlice(-1),
+    ArrowDown: () => stepSlice(1),
+    ArrowLeft: () => stepPhase(-1),
+    ArrowRight: () => stepPhase(1),
+    " ": () => setPlaying(isCine && !timer),
+    m: () => change({ showsMask: !view.showsMask }),
+    d: () => showKeyPhase("ed"),
+    s: () => showKeyPhase("es"),
+  };
+  listen(screen, keys, stepSlice, signal);
   screen.onpointermove = ({ buttons, offsetX: x, offsetY: y, movementX, movementY }) => {
     const [from, to] =
-      buttons && view.zoom > 1
+      buttons && view.zoom > 1 && !view.isDrawing
         ? [slices.locate(x - movementX, y - movementY), slices.locate(x, y)]
         : [];
     if (from && to) change({ focus: view.focus.map((value, n) => value + from[n] - to[n]) });
@@ -126,7 +143,7 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
     el(
       "div.controls",
       slice.element,
-      isCine && [phase.element, play],
+      isCine && [phase.element, play, jumps],
       isIsotropic && field("Plane", planes),
       channels.length > 1 && field("Image", images),
     ),
@@ -138,10 +155,21 @@ export async function openViewer(stage, { job, labels, channels, onPhase, signal
   );
   showPlane(plane);
   fitWindow();
-  return { showPhase: (phase) => change({ phase }), showLabels: (labels) => change({ labels }) };
+  setKeyPhases(keyPhases);
+  return {
+    screen,
+    slices,
+    view,
+    keys,
+    change,
+    showPhase,
+    setKeyPhases,
+    watch: (watcher) => watchers.push(watcher),
+    showPoint: (mm) => change({ ...slices.placeOf(view.plane, mm), zoom: Math.max(view.zoom, 2) }),
+  };
 }
 
-function slider(name, describe, range = {}) {
+export function slider(name, describe, range = {}) {
   const [input, output] = [
     el("input", { type: "range", min: 0, ariaLabel: name, ...range }),
     el("span.value"),
@@ -153,17 +181,24 @@ function slider(name, describe, range = {}) {
   return { element: el("div.slider", el("span", name), output, input), input, show };
 }
 
-function listen(screen, keys, stepSlice) {
-  screen.onkeydown = (event) => {
-    const act = keys[event.key] ?? keys[event.key.toLowerCase()];
-    if (!act || event.ctrlKey || event.metaKey || event.altKey) return;
+/** Letters act anywhere outside a field. Arrows and Space have other uses, so they need the focus. */
+function listen(screen, keys, stepSlice, signal) {
+  function onkeydown(event) {
+    const { key, target, ctrlKey, metaKey, altKey, shiftKey } = event;
+    const isLetter = /^[a-z]$/i.test(key);
+    const name = isLetter ? key.toLowerCase() : key;
+    const act = keys[ctrlKey || metaKey ? `Control+${shiftKey ? "Shift+" : ""}${name}` : name];
+    const isTyping = target.matches("select, input:not([type=range], [type=checkbox])");
+    if (!act || altKey || (isLetter ? isTyping : target !== screen)) return;
     event.preventDefault();
     act();
-  };
+  }
+  document.addEventListener("keydown", onkeydown, { signal });
   // A touchpad sends many small movements where a wheel sends one.
   let travelled = 0;
   screen.onwheel = (event) => {
     event.preventDefault();
+    screen.focus({ preventScroll: true });
     travelled += event.deltaY;
     if (Math.abs(travelled) < WHEEL_STEP) return;
     stepSlice(Math.sign(travelled));
