@@ -6,8 +6,8 @@ from typing import Literal, Self
 from pydantic import Field, computed_field
 
 from segwright_shared.models.architecture import LayerRow
-from segwright_shared.models.inference_config import AnyArchitecture
 from segwright_shared.models.card import ModelCard
+from segwright_shared.models.inference_config import AnyArchitecture
 from segwright_shared.models.scores import Estimate
 from segwright_shared.records import FrozenRecord, StoredRecord
 

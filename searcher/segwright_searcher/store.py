@@ -2,16 +2,17 @@
 
 import re
 import uuid
+from contextlib import suppress
 from datetime import UTC, datetime
 
-from segwright_searcher.progress import Published, Search
-from segwright_shared.models.registry import ModelRegistry
 from pydantic import ValidationError
-from contextlib import suppress
+
+from segwright_searcher.progress import Published, Search
 from segwright_searcher.request import SearchRequest
 from segwright_searcher.spec import SearchSpec, spec_for
 from segwright_shared.atomic import staged
 from segwright_shared.errors import NotFoundError, SegwrightError
+from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.queue.work import COMMITS, Work
 from segwright_shared.training.tasks import PublicationResult
 from segwright_shared.workspace.locks import lock

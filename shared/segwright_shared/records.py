@@ -54,5 +54,8 @@ class StoredRecord(FrozenRecord):
 
 def validation_message(error: ValidationError) -> str:
     """Every fault of a validation, on one line."""
-    faults = ((".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")) for fault in error.errors())
+    faults = (
+        (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, "))
+        for fault in error.errors()
+    )
     return "; ".join(f"{field}: {text}" if field else text for field, text in faults)

@@ -35,7 +35,7 @@ def keep_as_dataset(jobs: JobStore, reviewed: Sequence[Job], name: str, scratch:
                 f"{card.reference} and {other.reference} have other labels or channels, so their "
                 "results cannot be one dataset. Choose one of them."
             )
-    cases = {}
+    cases: dict[str, RawCase] = {}
     for job in sorted(reviewed, key=lambda job: job.review.at or job.created):
         cases |= dict(_cases(jobs, job, scratch))
     if not cases:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from segwright_shared.io.contents import Contents
-from segwright_shared.io.dicom.grouping import find_stacks, join_stacks
+from segwright_shared.io.dicom.grouping import find_stacks
+from segwright_shared.io.dicom.joining import join_stacks
 from segwright_shared.io.inputs import Input
 from segwright_shared.io.members import Members
 from segwright_shared.records import FrozenRecord
