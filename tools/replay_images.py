@@ -4,6 +4,9 @@
 
 A stage is a folder that stands for the root, and its COPY and RUN lines are carried out in it. The
 base images are this machine's Python, so lines that change the system (users, apt) are left out.
+
+As in `docker build`, the trainer is the GPU's, which PyPI alone can supply and which also starts
+without a GPU. RUNTIME=cpu takes the other, and fails where TORCH_INDEX lacks torch's CPU build.
 """
 
 import json
@@ -22,7 +25,7 @@ from pathlib import Path
 from string import Template
 
 REPOSITORY = Path(__file__).parents[1]
-OWN_PATHS = re.compile(r"(?<![\w./+-])(?=/(opt/venv|src|wheel|workspace|\w+\.txt)\b)")
+ABSOLUTE_PATHS = re.compile(r"(?<![^\s=])(?=/\w)")
 SYSTEM_COMMANDS = ("useradd", "apt-get")
 ROLES = {"jobs": "jobs-worker", "searcher": "searcher", "trainer": "training-worker"}
 START_S = 120
@@ -93,7 +96,7 @@ class Replay:
             _link(stage.files, self.root)
 
     def _carry_out(self, stage: Stage, instruction: str, rest: str) -> None:
-        rest = OWN_PATHS.sub(str(self.root), rest)
+        rest = ABSOLUTE_PATHS.sub(str(self.root), rest)
         expanded = Template(rest).safe_substitute(stage.environment)
         match instruction, expanded.split():
             case "ARG" | "ENV", pairs:
@@ -148,10 +151,11 @@ def _wait(condition: Callable[[], bool], log: Path) -> None:
 
 
 if __name__ == "__main__":
-    given = {"RUNTIME": "cpu"} | dict(word.split("=", 1) for word in sys.argv[1:])
+    given = dict(word.split("=", 1) for word in sys.argv[1:])
     with tempfile.TemporaryDirectory() as scratch:
         replay = Replay(Path(scratch), given)
         replay.build((REPOSITORY / "Dockerfile").read_text())
         for target in ("gateway", *ROLES):
             replay.check(target)
-    print("Every target builds and starts.")
+    runtime = replay.stages["trainer-packages"].environment["RUNTIME"]
+    print(f"The gateway, jobs, searcher and trainer (RUNTIME={runtime}) build and start.")
