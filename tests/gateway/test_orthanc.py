@@ -1,45 +1,22 @@
 """The real cine, from a real Orthanc to `segwright serve` and back."""
 
-import io
-
-import pydicom
 import pytest
-import yaml
 
 from segwright_gateway.pacs.inbox import Inbox
 from segwright_gateway.pacs.outbox import Outbox
 from tests.support.http import TOKEN, serve
-from tests.support.models import publish_threshold_model
-from tests.support.orthanc import DICOM_PORT, PASSWORD, URL, orthanc
+from tests.support.orthanc import (
+    DICOM_PORT,
+    PASSWORD,
+    URL,
+    configure,
+    orthanc,
+    results,
+    upload_cine,
+)
 from tests.support.programs import eventually, isolated
 
 pytestmark = pytest.mark.slow
-
-
-def configure(workspace, archive, **more):
-    from tests.support.hearts import CINE, LABELS
-
-    publish_threshold_model(workspace, "cardiac", LABELS, channels=[CINE])
-    rules = [{"model": "cardiac", "modality": "MR", "send_to": "orthanc"}]
-    settings = {"quiet_s": 3, "archives": {"orthanc": archive}, "rules": rules} | more
-    (workspace.root / "pacs.yaml").write_text(yaml.dump(settings))
-
-
-def upload_cine(ask, data):
-    ask("POST", "/instances", data=(data / "dicom/cine/dicom.zip").read_bytes())
-    (study,) = ask("GET", "/studies").json()
-    return study
-
-
-def results(ask, study):
-    """What the study holds beside its images, once the report, which comes last, is there."""
-    series = ask("GET", f"/studies/{study}/series").json()
-    instances = [
-        i for s in series if s["MainDicomTags"]["Modality"] != "MR" for i in s["Instances"]
-    ]
-    files = [io.BytesIO(ask("GET", f"/instances/{i}/file").content) for i in instances]
-    modalities = sorted(pydicom.dcmread(file).Modality for file in files)
-    return modalities if "SR" in modalities else None
 
 
 @isolated
