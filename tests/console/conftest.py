@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -37,21 +39,32 @@ def faults():
 
 
 @pytest.fixture
-def visitor(browser, gateway, faults):
+def user():
+    """The questions that the console has asked, and whether the user agrees to the next."""
+    return SimpleNamespace(questions=[], agrees=True)
+
+
+@pytest.fixture
+def visitor(browser, gateway, faults, user):
     """A laptop's browser tab. It may log no error, and ask no other host for anything."""
+
+    def answer(dialog):
+        user.questions.append(dialog.message or dialog.type)
+        dialog.accept() if user.agrees else dialog.dismiss()
 
     def note_request(request):
         if not request.url.startswith((f"{gateway.url}/", "blob:", "data:", "file:")):
             faults.append(request.url)
 
-    page = browser.new_page(viewport={"width": 1366, "height": 768})
-    page.set_default_timeout(PATIENCE_MS)
+    context = browser.new_context(viewport={"width": 1366, "height": 768})
+    context.set_default_timeout(PATIENCE_MS)
+    page = context.new_page()
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("pageerror", faults.append)
     page.on("request", note_request)
-    page.on("dialog", lambda dialog: dialog.accept())
+    page.on("dialog", answer)
     yield page
-    page.close()
+    context.close()
     assert faults == []
 
 

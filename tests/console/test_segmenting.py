@@ -105,7 +105,7 @@ def test_a_cine_shows_the_apis_mask_and_ejection_fraction(page, gateway, model, 
         page.get_by_role("slider", name="Slice").fill(str(index))
         drawn = coloured(screen(page))
         assert dice(drawn, as_a_radiologist_sees_it(mask, phase, index, drawn.shape)) > 0.97
-    expect(page.get_by_text("End-systole", exact=True)).to_be_visible()
+    expect(page.get_by_role("application").get_by_text("End-systole")).to_be_visible()
     page.get_by_role("button", name="Play").click()
     expect(page.get_by_role("slider", name="Phase")).not_to_have_value(str(cardiac["es_phase"]))
 
@@ -114,7 +114,7 @@ def test_a_dicom_folder_gives_a_seg_and_its_warnings(page, tmp_path):
     (folder := tmp_path / "export" / "series").mkdir(parents=True)
     for number, content in enumerate(dicom_slices()):
         (folder / f"IM{number}").write_bytes(content)
-    page.locator("input[webkitdirectory]").set_input_files(folder.parent)
+    page.locator("input[webkitdirectory]").first.set_input_files(folder.parent)
     page.get_by_label("Model").first.select_option("beating")
     page.get_by_role("button", name="Segment").click()
     expect(page.get_by_role("button", name="DICOM SEG")).to_be_visible()
@@ -129,7 +129,7 @@ def test_a_bad_file_is_refused_and_its_job_can_be_retried_and_deleted(page, gate
     expect(refusal).to_be_in_viewport()
     expect(page.get_by_text(name)).to_be_visible()
     job = gateway.request("GET", "/v1/jobs").json()[0]
-    reason = job["error"].replace("upload-1", "File 1")
+    reason = job["error"].replace("upload-1", "The file")
     expect(refusal).to_contain_text(reason)
 
     page.get_by_role("link", name="Jobs").click()
@@ -150,7 +150,7 @@ def test_a_model_is_rolled_back_and_its_card_stays_text(page, gateway, served_wo
     page.get_by_role("link", name="twice").click()
     expect(page.get_by_role("heading", name="twice, version 2")).to_be_visible()
     page.get_by_role("link", name="Version 1").click()
-    expect(page.get_by_role("cell", name="<b>bold</b>")).to_be_visible()
+    expect(page.get_by_role("cell", name="<b>bold</b>", exact=True)).to_be_visible()
     page.get_by_role("button", name="Roll back").click()
     expect(page.get_by_role("link", name="Version 1")).to_contain_text("in use")
     assert gateway.request("GET", "/v1/models/twice").json()["version"] == 1

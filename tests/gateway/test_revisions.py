@@ -12,7 +12,7 @@ from segwright_gateway.pacs.outbox import Outbox
 from segwright_gateway.pacs.settings import PacsSettings
 from segwright_shared.queue.work import Work
 from tests.support import dicom
-from tests.support.archives import RULE, scan, stow
+from tests.support.archives import RULE, predecessors, scan, stow
 from tests.support.programs import program
 
 RIGHT = {"PatientName": "Right^Patient", "PatientID": "RIGHT-1"}
@@ -22,15 +22,6 @@ def changed(images, **attributes):
     for image in images:
         image.update(attributes)
     return images
-
-
-def predecessors(report):
-    return [
-        cited.ReferencedSOPInstanceUID
-        for study in report.get("PredecessorDocumentsSequence", [])
-        for series in study.ReferencedSeriesSequence
-        for cited in series.ReferencedSOPSequence
-    ]
 
 
 @pytest.mark.parametrize("is_expired", [False, True])

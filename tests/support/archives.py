@@ -105,3 +105,12 @@ def stow(client, images, route="/dicom-web/studies"):
 
 def scan(**more):
     return dicom.series(dicom.voxels(), **more)
+
+
+def predecessors(report):
+    return [
+        cited.ReferencedSOPInstanceUID
+        for study in report.get("PredecessorDocumentsSequence", [])
+        for series in study.ReferencedSeriesSequence
+        for cited in series.ReferencedSOPSequence
+    ]

@@ -7,6 +7,8 @@ import nibabel
 import numpy as np
 from PIL import Image
 
+from tests.support.programs import eventually
+
 HEART_LABELS = ("right_ventricle", "myocardium", "left_ventricle")
 
 
@@ -17,7 +19,7 @@ def as_file(content, name="scan.nii.gz"):
 
 
 def upload(page, model, files):
-    page.locator("input[type=file][multiple]").set_input_files(files)
+    page.locator("input[type=file][multiple]").first.set_input_files(files)
     page.get_by_label("Model").first.select_option(model)
     page.get_by_role("button", name="Segment").click()
 
@@ -26,6 +28,24 @@ def shown_job(page):
     """The API's route for the job on show, once its viewer has drawn."""
     page.locator(".slider .value", has_text=" of ").first.wait_for()
     return "/v1" + page.url.partition("#")[2]
+
+
+def finished_job(gateway, model, *files, **query):
+    """Its route, once the API has run it. `files` are as `as_file` makes them."""
+    form = [("file", (file["name"], file["buffer"])) for file in files]
+    answer = gateway.request("POST", f"/v1/models/{model}/jobs", files=form, params=query)
+    job = answer.headers["Location"]
+    eventually(lambda: gateway.request("GET", job).json()["finished"])
+    return job
+
+
+def open_job(page, gateway, job):
+    page.goto(f"{gateway.url}/#{job.removeprefix('/v1')}")
+    shown_job(page)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
 
 
 def screen(page):

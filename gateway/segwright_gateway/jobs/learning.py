@@ -19,7 +19,10 @@ from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.study import Study
 from segwright_shared.models.card import ModelCard
 
-ORIGIN = "Its dataset's masks are model-labelled, and were then accepted or corrected in review."
+ORIGIN = (
+    "Its dataset's masks are model-labelled, and were then accepted or corrected in review. "
+    "Scores on them favour the model that drew them."
+)
 
 
 def keep_as_dataset(jobs: JobStore, reviewed: Sequence[Job], name: str, scratch: Path) -> Dataset:

@@ -1,5 +1,6 @@
 """Segmenting in the background."""
 
+from codecs import BOM_UTF8
 from typing import Any, get_args
 
 from apiflask import APIBlueprint, Schema
@@ -14,6 +15,7 @@ from segwright_gateway.http.admission import BusyError, compute_slot
 from segwright_gateway.http.bodies import read_json
 from segwright_gateway.http.openapi import STUDY, documented, files_of, json_of
 from segwright_gateway.http.uploads import scratch
+from segwright_gateway.jobs.cohort import cohort_row
 from segwright_gateway.jobs.listing import REVIEW_FILTERS, Listing, Order
 from segwright_gateway.jobs.series import SeriesChoice, series_choices
 from segwright_gateway.jobs.store import Job, JobStore
@@ -26,6 +28,7 @@ from segwright_shared.io.nifti import write_nifti
 from segwright_shared.queue.work import State
 from segwright_shared.records import FrozenRecord
 from segwright_shared.settings import Settings
+from segwright_shared.spreadsheets import write_csv
 
 blueprint = APIBlueprint("jobs", __name__, url_prefix="/v1")
 
@@ -86,6 +89,21 @@ def create(model: str, options: dict[str, Any]) -> ResponseReturnValue:
 def index(page: dict[str, Any]) -> ResponseReturnValue:
     """List jobs, newest or most doubtful first"""
     return [job.model_dump(mode="json") for job in Listing(**page).jobs(_jobs(), _only_token())]
+
+
+@blueprint.get("/jobs.csv")
+@allow("segment")
+@documented(files_of("text/csv"))
+@blueprint.input(Filters, location="query", arg_name="filters")
+def table(filters: dict[str, Any]) -> Response:
+    """Download the list as a table, with a column for each measurement"""
+    jobs = Listing(**filters).jobs(_jobs(), _only_token())
+    audit.note(rows=len(jobs))
+    with scratch() as folder:
+        write_csv([cohort_row(job) for job in jobs], path := folder / "jobs.csv")
+        # Without the mark, Excel garbles names that are not ASCII.
+        path.write_bytes(BOM_UTF8 + path.read_bytes())
+        return download(path)
 
 
 @blueprint.get("/jobs/<id>")

@@ -26,6 +26,7 @@ MEDIA_TYPES = {
     ".png": "image/png",
     ".zip": "application/zip",
     ".json": "application/json",
+    ".csv": "text/csv",
 }
 
 blueprint = APIBlueprint("segment", __name__, url_prefix="/v1")

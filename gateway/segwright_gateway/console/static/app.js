@@ -1,16 +1,16 @@
 // Signing in, and which page an address shows. A page is `async (root, {parts, user, signal})`.
 
-import { api, isPassing, pause, report, token } from "./api.js";
-import { destroyCharts } from "./charts.js";
-import { el, empty, field, fill, notice, panel } from "./dom.js";
-import { words } from "./format.js";
-import { jobPage } from "./job.js";
-import { jobsPage } from "./jobs.js";
-import { learnPage } from "./learn.js";
-import { mayLeave } from "./leaving.js";
-import { modelsPage } from "./models.js";
-import { searchesPage, searchPage } from "./searches.js";
-import { segmentPage } from "./segment.js";
+import { api, isPassing, pause, report, token } from "./common/api.js";
+import { destroyCharts } from "./common/charts.js";
+import { el, empty, field, fill, notice, panel } from "./common/dom.js";
+import { words } from "./common/format.js";
+import { mayLeave } from "./common/leaving.js";
+import { jobsPage } from "./jobs/jobs.js";
+import { segmentPage } from "./jobs/segment.js";
+import { jobPage } from "./result/job.js";
+import { learnPage } from "./training/learn.js";
+import { modelsPage } from "./training/models.js";
+import { searchesPage, searchPage } from "./training/searches.js";
 
 // For each section: its list, and one of its items.
 const PAGES = new Map([
@@ -125,6 +125,8 @@ signOut.onclick = () => {
 addEventListener("signedout", () => leave("That token is not valid. It may have been revoked."));
 // A file that misses the drop zone must not replace the page.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
-addEventListener("hashchange", () => (mayLeave() ? route() : history.pushState(null, "", shownUrl)));
+addEventListener("hashchange", () =>
+  mayLeave() ? route() : history.pushState(null, "", shownUrl),
+);
 route();
 if (!token.get()) tabs.postMessage({ asks: true });

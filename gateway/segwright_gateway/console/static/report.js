@@ -1,5 +1,5 @@
-import { fill, el, heading } from "./dom.js";
-import { searchView, subtitle } from "./search-view.js";
+import { fill, el, heading } from "./common/dom.js";
+import { searchView, subtitle } from "./training/search-view.js";
 
 const search = JSON.parse(document.getElementById("search").textContent);
 const view = searchView((model, text) => text === model && text);

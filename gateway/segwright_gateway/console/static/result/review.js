@@ -1,11 +1,11 @@
 // Accepting or rejecting a result, and saving a correction of it.
 
-import { action, api, query, save, send, watch } from "./api.js";
-import { el, facts, fill, notice, panel, select, update } from "./dom.js";
+import { action, api, query, save, send, watch } from "../common/api.js";
+import { el, facts, fill, notice, panel, select, update } from "../common/dom.js";
+import { counted, moment, number, words } from "../common/format.js";
+import { guardPage } from "../common/leaving.js";
+import { reviewBadges } from "../jobs/jobs.js";
 import { fileName } from "./downloads.js";
-import { counted, moment, number, words } from "./format.js";
-import { reviewBadges } from "./jobs.js";
-import { guardPage } from "./leaving.js";
 
 const ENDS = [
   ["ed_phase", "End-diastole"],
@@ -31,7 +31,8 @@ export function reviewPanel(job, onChange, signal) {
     ends.some(({ name, value }) => value !== String(job.review[name] ?? ""));
   const isChecked = (phase) =>
     marks.get(phase) ?? [...job.review.checked, ...editor.editedPhases()].includes(phase);
-  const checked = () => [...Array(viewer?.slices.phases ?? 0).keys()].filter(isChecked);
+  const checked = () =>
+    viewer ? [...Array(viewer.slices.phases).keys()].filter(isChecked) : job.review.checked;
   const tick = el("input", { type: "checkbox" });
   const ticked = el("span.muted");
   guardPage(isUnsaved, signal);
@@ -56,16 +57,17 @@ export function reviewPanel(job, onChange, signal) {
     if (latest) take(latest);
   }
   async function saveCorrection() {
-    editor.lock(true);
+    lock(true);
     const asked = query({ version: job.review.version, ...chosen() });
     asked.set("checked", checked());
     const body = await viewer.slices.maskFile();
     const latest = await submit(`mask?${asked}`, { method: "PUT", body });
-    editor.lock(false);
+    lock(false);
     if (!latest) return;
     editor.saved();
     take(latest);
   }
+  const lock = (isSaving) => editor.lock((element.inert = isSaving));
   async function discard() {
     if (!confirm("Discard the corrections that are not saved?")) return;
     resetEnds();
@@ -78,7 +80,8 @@ export function reviewPanel(job, onChange, signal) {
     const latest = await api(`jobs/${job.id}`);
     await editor?.rebase(await (await send(`jobs/${job.id}/files/mask.nii.gz`)).arrayBuffer());
     for (const end of ends)
-      if (end.value === String(job.review[end.name] ?? "")) end.value = latest.review[end.name] ?? "";
+      if (end.value === String(job.review[end.name] ?? ""))
+        end.value = latest.review[end.name] ?? "";
     take(latest);
   }
   function refusal({ status, message }) {
@@ -106,6 +109,11 @@ export function reviewPanel(job, onChange, signal) {
     watch(`jobs/${job.id}/deliveries`, following.signal, list, { isFinal }).catch(() => list([]));
   }
 
+  // A correction of the fullest phase can make its neighbour the fullest.
+  const isUnseen = ({ number }) => !job.review.checked.includes(number);
+  const unseen = ({ title, number }) =>
+    el("p.less-firm", `${words(title)} is phase ${number + 1}, which nobody has checked.`);
+
   function show() {
     const { review, result } = job;
     update(
@@ -113,17 +121,24 @@ export function reviewPanel(job, onChange, signal) {
       el("div.heading", el("h2", "Review"), el("div.finding", reviewBadges(job))),
       review.by && el("p.muted", `${words(review.state)} by ${review.by}, ${moment(review.at)}`),
       el("p", quality(result)),
+      review.correction > 0 && result.key_phases.filter(isUnseen).map(unseen),
     );
     const act = (selector, text, run) => action(selector, text, run, text.replace(/\W/g, "-"));
     const isApproved = ["accepted", "corrected"].includes(review.state);
     const isRechecked = viewer?.slices.phases > 1 && `${checked()}` !== `${review.checked}`;
     const choices = isUnsaved()
-      ? [act("button.primary", "Save correction", saveCorrection), act("button", "Discard", discard)]
+      ? [
+          act("button.primary", "Save correction", saveCorrection),
+          act("button", "Discard", discard),
+        ]
       : [
           !isApproved && act("button.primary", "Accept", () => decide("accepted")),
-          isApproved && isRechecked && act("button", "Save checked phases", () => decide("accepted")),
+          isApproved &&
+            isRechecked &&
+            act("button", "Save checked phases", () => decide("accepted")),
           review.state !== "rejected" && act("button", "Reject", () => decide("rejected")),
-          review.state !== "unreviewed" && act("button.quiet", "Reopen", () => decide("unreviewed")),
+          review.state !== "unreviewed" &&
+            act("button.quiet", "Reopen", () => decide("unreviewed")),
         ];
     const isSent = isUnsaved() && job.origin === "pacs";
     update(
@@ -134,7 +149,14 @@ export function reviewPanel(job, onChange, signal) {
     );
     if (!viewer) return;
     tick.checked = isChecked(viewer.view.phase);
-    update(ticked, `Checked: ${checked().map((phase) => phase + 1).join(", ") || "none"}`);
+    update(
+      ticked,
+      `Checked: ${
+        checked()
+          .map((phase) => phase + 1)
+          .join(", ") || "none"
+      }`,
+    );
   }
 
   function attach(...opened) {
@@ -170,5 +192,6 @@ function quality({ quality: { expected_dice: expected, reasons }, mask_source: s
   const doubt = reasons.length
     ? `${counted(reasons.length, "reason")} to check it: see above.`
     : "Nothing calls for a review.";
-  return source === "user" ? `A person has changed this mask. ${reasons.length ? doubt : ""}` : `${dice} ${doubt}`;
+  if (source === "user") return `A person has changed this mask. ${reasons.length ? doubt : ""}`;
+  return `${dice} ${doubt}`;
 }

@@ -1,9 +1,9 @@
 // Each structure's volume: in the phase on show, and over a cine.
 
-import { chart } from "./charts.js";
-import { el, fill, panel, table } from "./dom.js";
-import { number, words } from "./format.js";
-import { swatch } from "./labels.js";
+import { chart } from "../common/charts.js";
+import { el, fill, panel, table } from "../common/dom.js";
+import { number, words } from "../common/format.js";
+import { swatch } from "../common/labels.js";
 
 /** Each structure's colour, a switch for it, and its volume. */
 export function structuresPanel(labels, onChange) {

@@ -1,10 +1,10 @@
 // Studies on their way to a result. They go one at a time, and go on whichever page is open.
 
-import { api, isPassing, pause, report, watch } from "./api.js";
-import { button, el, panel, progress, table, update } from "./dom.js";
-import { counted, isActive } from "./format.js";
+import { api, isPassing, pause, report, watch } from "../common/api.js";
+import { button, el, panel, progress, table, update } from "../common/dom.js";
+import { counted, isActive } from "../common/format.js";
+import { guardTab } from "../common/leaving.js";
 import { stateBadge } from "./jobs.js";
-import { guardTab } from "./leaving.js";
 import { reason } from "./refusals.js";
 
 const RETRY_MS = 2000;
@@ -59,7 +59,11 @@ export function upload(path, files, fields) {
   };
 }
 
-const refused = ({ status, message }) => ({ status: "failed", refused: status < 500, error: message });
+const refused = ({ status, message }) => ({
+  status: "failed",
+  refused: status < 500,
+  error: message,
+});
 
 function announce() {
   changes.dispatchEvent(new Event("change"));
@@ -82,12 +86,18 @@ export function uploadList() {
     const { id, job, label, text, share } = one;
     const remove = () => announce(uploads.delete(one));
     return [
-      el("div.name", job?.label || label, job?.error && el("p.muted.small", reason({ label, ...job }))),
+      el(
+        "div.name",
+        job?.label || label,
+        job?.error && el("p.muted.small", reason({ label, ...job })),
+      ),
       job ? stateBadge(job) : progress(text, share),
       el(
         "div.actions",
         job?.id && el("a.button", { href: `#/jobs/${job.id}`, id: `open-${job.id}` }, "Open"),
-        !job && share === undefined && button("button.quiet", "Remove", remove, { id: `drop-${id}` }),
+        !job &&
+          share === undefined &&
+          button("button.quiet", "Remove", remove, { id: `drop-${id}` }),
       ),
     ];
   }

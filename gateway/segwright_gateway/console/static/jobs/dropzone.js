@@ -1,5 +1,5 @@
-import { el, fill } from "./dom.js";
-import { counted, size } from "./format.js";
+import { el, fill } from "../common/dom.js";
+import { counted, size } from "../common/format.js";
 
 /** Where a user drops or chooses files or folders. `onChoice` gets the files, each with a `path`. */
 export function dropzone(onChoice) {

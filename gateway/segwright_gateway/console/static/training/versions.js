@@ -1,8 +1,8 @@
 // A version beside the one in use, before it is promoted.
 
-import { el, panel, table } from "./dom.js";
-import { duration, number, size, words } from "./format.js";
-import { channelsOf, labelsOf } from "./labels.js";
+import { el, panel, table } from "../common/dom.js";
+import { duration, number, size, words } from "../common/format.js";
+import { channelsOf, labelsOf } from "../common/labels.js";
 
 const NOTICEABLE_DICE = 0.0005;
 
@@ -55,13 +55,17 @@ export function sideBySide(card, inUse) {
   const names = new Set([inUse, card].flatMap(labelsOf).map(({ name }) => name));
   function dice(title, before, after) {
     const change = after - before;
-    const signed = Number.isNaN(change) ? "" : `${change < 0 ? "−" : "+"}${number(Math.abs(change), 3)}`;
+    const signed = Number.isNaN(change)
+      ? ""
+      : `${change < 0 ? "−" : "+"}${number(Math.abs(change), 3)}`;
     return [title, number(before, 3), number(after, 3), signed];
   }
   const both = (title, show) => [title, show(inUse), show(card), ""];
   const rows = [
     dice(el("strong", "Mean Dice"), theirs.mean, ours.mean),
-    ...[...names].map((name) => dice(`Dice, ${words(name).toLowerCase()}`, theirs.labels[name], ours.labels[name])),
+    ...[...names].map((name) =>
+      dice(`Dice, ${words(name).toLowerCase()}`, theirs.labels[name], ours.labels[name]),
+    ),
     both("Time for a case", (one) => duration(one.scores.seconds_per_case)),
     both("Size", (one) => size(one.size_bytes)),
     both("Trained on", ({ training }) => training.dataset),

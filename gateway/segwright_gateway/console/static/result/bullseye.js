@@ -1,7 +1,7 @@
 // A result's polar maps, one at a time.
 
-import { el, fill, select, svg } from "./dom.js";
-import { number } from "./format.js";
+import { el, fill, select, svg } from "../common/dom.js";
+import { number } from "../common/format.js";
 
 const RADIUS = 120;
 const [LOW, HIGH] = [

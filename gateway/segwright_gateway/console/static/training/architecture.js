@@ -1,6 +1,6 @@
 // Two networks of one search, layer by layer.
 
-import { el, table } from "./dom.js";
+import { el, table } from "../common/dom.js";
 
 export function comparison({ start, found }, title) {
   const rows = (layers) => layers.map(([name, text, width]) => ({ name, text, width }));

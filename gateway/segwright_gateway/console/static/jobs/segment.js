@@ -1,13 +1,13 @@
 // Choosing studies and a model. A refusal leaves the form as it was, to be corrected.
 
-import { api, query } from "./api.js";
-import { complain, el, empty, field, fill, heading, panel, select, update } from "./dom.js";
+import { api, query } from "../common/api.js";
+import { complain, el, empty, field, fill, heading, panel, select, update } from "../common/dom.js";
+import { words } from "../common/format.js";
+import { channelsOf, labelsOf } from "../common/labels.js";
+import { TABLES } from "../common/tables.js";
 import { dropzone } from "./dropzone.js";
-import { words } from "./format.js";
-import { channelsOf, labelsOf } from "./labels.js";
 import { failure, seriesChooser } from "./refusals.js";
 import { studiesIn } from "./studies.js";
-import { TABLES } from "./tables.js";
 import { followUploads, upload, uploadList } from "./uploads.js";
 
 // With the word that a refusal names each by.

@@ -1,10 +1,10 @@
 // Keeping reviewed results as a dataset, and fine-tuning their model on it.
 
-import { api } from "./api.js";
-import { el, empty, field, fill, heading, notice, panel, select, table } from "./dom.js";
-import { counted, MISSING, moment } from "./format.js";
-import { submission } from "./forms.js";
-import { nameOf, reviewBadges } from "./jobs.js";
+import { api } from "../common/api.js";
+import { el, empty, field, fill, heading, notice, panel, select, table } from "../common/dom.js";
+import { counted, MISSING, moment } from "../common/format.js";
+import { submission } from "../common/forms.js";
+import { nameOf, reviewBadges } from "../jobs/jobs.js";
 
 const modelOf = (job) => job.model.split(":")[0];
 const isCine = (job) => Object.values(job.result.volumes_ml).some(Array.isArray);
@@ -22,7 +22,10 @@ export async function learnPage(root, { parts: [asked] }) {
       datasets.length > 0 &&
         panel(
           "2. Fine-tune a model",
-          el("p.muted", "The new version is shown beside its parent. It is used once you promote it."),
+          el(
+            "p.muted",
+            "The new version is shown beside its parent, and is used once you promote it. The parent drew the accepted masks, so it scores highly on them.",
+          ),
           kept && notice("note", `Kept as ${kept.name}`, el("p", made)),
           tuningForm(cards, datasets, model, kept?.name),
         ),
@@ -56,7 +59,11 @@ function keepingForm(byModel, model, onKept) {
     { value: model, onchange: () => location.assign(`#/learn/${models.value}`) },
   );
   const today = new Date().toISOString().slice(0, 10);
-  const name = el("input", { required: true, maxLength: 64, value: `${model.slice(0, 40)}-${today}` });
+  const name = el("input", {
+    required: true,
+    maxLength: 64,
+    value: `${model.slice(0, 40)}-${today}`,
+  });
   const keep = el("button.primary", "Keep as a dataset");
   const onsubmit = submission({ name }, keep, async (values) => {
     const body = { ...values, jobs: boxes.flatMap((box) => (box.checked ? box.value : [])) };
@@ -72,7 +79,11 @@ function keepingForm(byModel, model, onKept) {
 }
 
 function tuningForm(cards, datasets, model, dataset) {
-  const pick = (all, value = all[0]?.name) => select(all.map(({ name }) => [name, name]), { value });
+  const pick = (all, value = all[0]?.name) =>
+    select(
+      all.map(({ name }) => [name, name]),
+      { value },
+    );
   const inputs = {
     dataset: pick(datasets, dataset),
     name: pick(cards, model),

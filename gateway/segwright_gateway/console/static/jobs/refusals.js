@@ -1,8 +1,8 @@
 // Why a job failed, in a console user's words, and the choice of series where that would mend it.
 
-import { action, api, query, report } from "./api.js";
-import { el, fill, notice, panel } from "./dom.js";
-import { sentence } from "./format.js";
+import { action, api, query, report } from "../common/api.js";
+import { el, fill, notice, panel } from "../common/dom.js";
+import { sentence } from "../common/format.js";
 
 const needsSeries = ({ id, error }) => id && /--series|There is no image series/.test(error ?? "");
 

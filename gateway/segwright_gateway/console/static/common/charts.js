@@ -1,6 +1,6 @@
+import { Chart } from "../vendor/chart.min.js";
 import { el } from "./dom.js";
 import { significant } from "./format.js";
-import { Chart } from "./vendor/chart.min.js";
 
 export const themed = (name) =>
   getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);

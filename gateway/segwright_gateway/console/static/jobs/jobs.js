@@ -1,8 +1,20 @@
 // The list of jobs, and how any page shows a job's state.
 
-import { action, api, download, query, report, watch } from "./api.js";
-import { badge, el, empty, field, fill, heading, panel, select, table, update } from "./dom.js";
-import { counted, isActive, moment, number, words } from "./format.js";
+import { action, api, download, query, report, watch } from "../common/api.js";
+import {
+  badge,
+  el,
+  empty,
+  field,
+  fill,
+  heading,
+  panel,
+  select,
+  table,
+  update,
+} from "../common/dom.js";
+import { counted, isActive, moment, number, words } from "../common/format.js";
+import { isMeasured } from "../result/measurements.js";
 import { reason } from "./refusals.js";
 
 const RECENT = 100;
@@ -97,7 +109,9 @@ export async function jobsPage(root, { signal }) {
       typing = setTimeout(refresh, name === "search" ? TYPING_MS : 0);
     };
   }
-  const save = action("button", "Download table", () => download(`jobs.csv?${asked()}`, "jobs.csv"));
+  const save = action("button", "Download table", () =>
+    download(`jobs.csv?${asked()}`, "jobs.csv"),
+  );
   fill(
     root,
     heading("Jobs", "Uploads, and studies sent by a PACS", save),
@@ -144,7 +158,8 @@ const row = (job, refresh) => [
 
 function finding(result) {
   if (!result) return null;
-  const { cardiac, lesions, warnings, quality } = result;
+  const { warnings, quality } = result;
+  const { cardiac, lesions } = isMeasured(result) ? result : {};
   const expected = quality.expected_dice;
   const doubts = [
     expected !== null && `Expected Dice ${number(expected, 2)}`,

@@ -1,8 +1,11 @@
 // A result's measurements, whatever they are of: a table for each section.
 
+import { el, panel, table } from "../common/dom.js";
+import { number } from "../common/format.js";
 import { bullseye } from "./bullseye.js";
-import { el, panel, table } from "./dom.js";
-import { number } from "./format.js";
+
+/** Whether any could be trusted. If not, no other number of the result is shown as a finding. */
+export const isMeasured = ({ measurements }) => measurements.some(({ value }) => value !== null);
 
 export function measurementPanels({ measurements, remarks, caveats, polar_maps: maps }) {
   const how =
@@ -35,5 +38,7 @@ function figures(heading, measurements) {
 
 function text({ value, unit, caveat } = {}) {
   const shown = number(value, !unit ? 0 : value < 10 ? 2 : 1, unit?.replace("m2", "m²"));
-  return caveat && value !== null ? el("span.less-firm", { title: caveat }, `≈\u00a0${shown}`) : shown;
+  return caveat && value !== null
+    ? el("span.less-firm", { title: caveat }, `≈\u00a0${shown}`)
+    : shown;
 }

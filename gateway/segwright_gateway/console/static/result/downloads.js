@@ -1,8 +1,8 @@
 // A job's files, each under the name of its study.
 
-import { action, download } from "./api.js";
-import { el, panel } from "./dom.js";
-import { counted } from "./format.js";
+import { action, download } from "../common/api.js";
+import { el, panel } from "../common/dom.js";
+import { counted } from "../common/format.js";
 
 const TITLES = [
   [/^mask\./, "Mask (NIfTI)"],

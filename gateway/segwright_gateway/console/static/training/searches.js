@@ -1,9 +1,20 @@
-import { action, api, download, watch } from "./api.js";
-import { badge, el, empty, field, fill, heading, panel, select, table, update } from "./dom.js";
-import { submission } from "./forms.js";
-import { counted, duration, isActive, MISSING, moment, number } from "./format.js";
+import { action, api, download, watch } from "../common/api.js";
+import {
+  badge,
+  el,
+  empty,
+  field,
+  fill,
+  heading,
+  panel,
+  select,
+  table,
+  update,
+} from "../common/dom.js";
+import { counted, duration, isActive, MISSING, moment, number } from "../common/format.js";
+import { submission } from "../common/forms.js";
+import { TABLES } from "../common/tables.js";
 import { searchView, subtitle } from "./search-view.js";
-import { TABLES } from "./tables.js";
 
 const modelLink = (model, text = model) =>
   el("a", { href: `#/models/${model.replace(":", "/")}` }, text);
@@ -54,7 +65,10 @@ function searchForm(datasets) {
     name: el("input", { required: true, maxLength: 64, placeholder: "my-model" }),
     budget: el("input", { required: true, value: "30m" }),
     network: select(
-      Object.entries(TABLES.families).map(([kind, one]) => [kind, `${one.title}, for ${one.suits}`]),
+      Object.entries(TABLES.families).map(([kind, one]) => [
+        kind,
+        `${one.title}, for ${one.suits}`,
+      ]),
     ),
   };
   const start = el("button.primary", "Start");

@@ -1,7 +1,7 @@
 // NiiVue, showing one slice of an image with its mask. It draws, and lends its pen; the console
 // does the interaction.
 
-import { Niivue } from "./vendor/niivue.min.js";
+import { Niivue } from "../vendor/niivue.min.js";
 
 const MIDDLE = [0.5, 0.5, 0.5];
 const SAMPLES = 100_000;
@@ -122,17 +122,16 @@ export class Slices {
       index.forEach((value, n) => (sums[index[axis]][n] += value));
     }
     const best = sums.reduce((a, b) => (b[3] > a[3] ? b : a));
-    const mm = this.mask.hdr.affine.map((row) =>
-      row.reduce((sum, value, n) => sum + (value * best[n]) / best[3], 0),
-    );
-    return this.placeOf(plane, best[3] ? mm.slice(0, 3) : undefined);
+    const middle = best[3] ? best.map((sum) => sum / best[3]) : [nx, ny, nz].map((n) => n >> 1);
+    return this.placeOf(plane, middle);
   }
 
-  /** The slice that holds a point, given in RAS millimetres, and the point as fractions. */
-  placeOf(plane, mm) {
-    const focus = mm ? [...this.nv.mm2frac(mm, 0, true)] : MIDDLE;
-    const slice = Math.floor(focus[plane] * this.count(plane));
-    return { focus, slice: this.image.permRAS[plane] < 0 ? this.count(plane) - 1 - slice : slice };
+  /** The slice that holds a voxel of the file, or is nearest to it, and the voxel as fractions. */
+  placeOf(plane, voxel) {
+    const index = (axis) =>
+      Math.min(Math.max(voxel[Math.abs(this.mask.permRAS[axis]) - 1], 0), this.count(axis) - 1);
+    const focus = [0, 1, 2].map((axis) => this.depth(axis, index(axis)));
+    return { focus, slice: Math.round(index(plane)) };
   }
 
   /** Where a point of the canvas, in CSS pixels, lies in the volume; undefined outside it. */

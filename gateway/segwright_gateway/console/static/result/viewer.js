@@ -1,8 +1,8 @@
 // The viewer's controls: sliders, keys, the wheel and playing a cine.
 
-import { report, send } from "./api.js";
-import { button, el, field, fill, select, update } from "./dom.js";
-import { number, significant, words } from "./format.js";
+import { report, send } from "../common/api.js";
+import { button, el, field, fill, select, update } from "../common/dom.js";
+import { number, significant, words } from "../common/format.js";
 import { Slices } from "./slices.js";
 
 const BEAT_MS = 1200;
@@ -17,12 +17,14 @@ export async function openViewer(stage, { job, labels, channels, onView, signal 
   if (signal.aborted) return undefined;
   const canvas = el("canvas");
   const [caption, spacing] = [el("div.caption"), el("div.caption.spacing")];
+  const ring = el("span.ring", { hidden: true });
   const screen = el(
     "div.screen",
     { tabIndex: 0, role: "application", ariaLabel: "Image viewer" },
     canvas,
     caption,
     spacing,
+    ring,
   );
   fill(stage, screen);
   const slices = await Slices.open(canvas, mask, signal);
@@ -48,7 +50,7 @@ export async function openViewer(stage, { job, labels, channels, onView, signal 
       change({ [name]: input.valueAsNumber, ...(name === "opacity" && { showsMask: true }) });
   }
 
-  let frame;
+  let frame, ringed;
   const watchers = [onView];
   function change(changes) {
     Object.assign(view, changes);
@@ -62,12 +64,19 @@ export async function openViewer(stage, { job, labels, channels, onView, signal 
       const { pixel, step } = slices.spacing(view.plane);
       const sizes = pixel.map((mm) => number(mm, 2)).join(" × ");
       update(spacing, `Pixels of ${sizes} mm · slices ${number(step, 1, "mm")} apart`);
+      ring.hidden = !ringed || Object.keys(ringed).some((name) => ringed[name] !== view[name]);
       watchers.forEach((watcher) => watcher(view));
     });
   }
   function showPlane(plane) {
     sliders.slice.input.max = slices.count(plane) - 1;
     change({ plane, ...slices.fullest(plane, view.phase) });
+  }
+  /** Zoom in on a voxel, and ring it until the view moves. */
+  function showVoxel(voxel) {
+    ringed = { ...slices.placeOf(view.plane, voxel), zoom: Math.max(view.zoom, 2) };
+    change(ringed);
+    screen.scrollIntoView({ block: "nearest" });
   }
   function fitWindow() {
     const { low, high, min, max } = slices.intensities;
@@ -165,7 +174,7 @@ export async function openViewer(stage, { job, labels, channels, onView, signal 
     showPhase,
     setKeyPhases,
     watch: (watcher) => watchers.push(watcher),
-    showPoint: (mm) => change({ ...slices.placeOf(view.plane, mm), zoom: Math.max(view.zoom, 2) }),
+    showVoxel,
   };
 }
 

@@ -1,10 +1,21 @@
 // Model cards, and which version a name points at.
 
-import { action, api, picture } from "./api.js";
-import { badge, el, empty, facts, fill, heading, notice, panel, table, tiles } from "./dom.js";
-import { counted, duration, MISSING, moment, number, size, words } from "./format.js";
-import { channelsOf, labelsOf, swatch } from "./labels.js";
-import { TABLES } from "./tables.js";
+import { action, api, picture } from "../common/api.js";
+import {
+  badge,
+  el,
+  empty,
+  facts,
+  fill,
+  heading,
+  notice,
+  panel,
+  table,
+  tiles,
+} from "../common/dom.js";
+import { counted, duration, MISSING, moment, number, size, words } from "../common/format.js";
+import { channelsOf, labelsOf, swatch } from "../common/labels.js";
+import { TABLES } from "../common/tables.js";
 import { drawbacksOf, sideBySide } from "./versions.js";
 
 const WORST_LISTED = 4;
@@ -66,8 +77,7 @@ export async function modelsPage(root, { parts: [askedName, askedVersion], user 
     card.scores.cases.length > 0 &&
       panel(
         "Worst cases",
-        pictures[card.version] > 0 &&
-          el("p.muted", "Each on the slice where the model errs most."),
+        pictures[card.version] > 0 && el("p.muted", "Each on the slice where the model errs most."),
         cases,
       ),
     provenance(card),
@@ -127,9 +137,10 @@ function worstCases({ name, version, scores }, pictures) {
     el(
       "figure",
       rank < pictures &&
-        (await picture(`models/${name}:${version}/cases/${rank}.png`, `The mask of ${one.case}`).catch(
-          () => el("p.muted", "This picture is missing."),
-        )),
+        (await picture(
+          `models/${name}:${version}/cases/${rank}.png`,
+          `The mask of ${one.case}`,
+        ).catch(() => el("p.muted", "This picture is missing."))),
       el("figcaption", one.case, el("span.muted", ` Dice ${number(one.dice, 3)}`)),
     );
   return Promise.all(scores.cases.slice(0, pictures || WORST_LISTED).map(figure));

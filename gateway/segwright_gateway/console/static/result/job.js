@@ -1,13 +1,14 @@
 // One job: its images with the mask over them, its review, its measurements and its files.
 
-import { action, api, picture, watch } from "./api.js";
-import { el, facts, fill, heading, notice, panel, progress, update } from "./dom.js";
+import { action, api, picture, watch } from "../common/api.js";
+import { el, facts, fill, heading, notice, panel, progress, update } from "../common/dom.js";
+import { isActive, moment } from "../common/format.js";
+import { channelsOf, labelsOf } from "../common/labels.js";
+import { jobActions, nameOf, source } from "../jobs/jobs.js";
+import { failure, seriesChooser } from "../jobs/refusals.js";
 import { downloads } from "./downloads.js";
-import { isActive, moment } from "./format.js";
-import { jobActions, nameOf, source } from "./jobs.js";
-import { channelsOf, labelsOf } from "./labels.js";
+import { lesionPanel } from "./lesions.js";
 import { measurementPanels } from "./measurements.js";
-import { failure, seriesChooser } from "./refusals.js";
 import { reviewPanel } from "./review.js";
 import { structuresPanel, volumeCurve } from "./volumes.js";
 
@@ -53,7 +54,8 @@ async function showResult(root, first, card, onChange, signal) {
     const { result } = job;
     onChange(job);
     fill(warnings, result.warnings.map(warningOf(result)));
-    fill(figures, measurementPanels(result, (mm) => viewer?.showPoint(mm)));
+    const lesions = lesionPanel(result, (voxel) => viewer?.showVoxel(voxel));
+    fill(figures, measurementPanels(result), lesions);
     structures.show(result);
     curve = volumeCurve(labels, result, (phase) => viewer?.showPhase(phase));
     fill(phases, curve?.element);

@@ -1,7 +1,7 @@
 // Which of some dropped files belong together. In doubt they stay together, since the server
 // refuses a mixture, and would segment a part.
 
-import { TABLES } from "./tables.js";
+import { TABLES } from "../common/tables.js";
 
 const HEADER_BYTES = 65_536;
 const STUDY_UID = /\x20\0\r\0(?:UI..|..\0\0)([0-9.]{3,64})/gs;

@@ -1,9 +1,9 @@
 // A search's progress and outcome: the same in the console and in its report.
 
+import { chart, themed } from "../common/charts.js";
+import { badge, el, fill, notice, panel, tiles, update } from "../common/dom.js";
+import { counted, duration, isActive, moment, number, size, words } from "../common/format.js";
 import { comparison } from "./architecture.js";
-import { chart, themed } from "./charts.js";
-import { badge, el, fill, notice, panel, tiles, update } from "./dom.js";
-import { counted, duration, isActive, moment, number, size, words } from "./format.js";
 
 export const subtitle = (search) =>
   `Dataset ${search.dataset} · started ${moment(search.created)} · budget ${duration(search.budget_s)}`;
@@ -122,8 +122,13 @@ function costSeries(search) {
       .filter(keep)
       .map((trial) => ({ x: trial.gmac, y: trial.dice }));
   const { start, winner } = landmarks(search);
-  const marked = (label, colour, shape, { gmac, dice }) =>
-    ({ label, colour: themed(colour), shape, radius: 8, data: [{ x: gmac, y: dice }] });
+  const marked = (label, colour, shape, { gmac, dice }) => ({
+    label,
+    colour: themed(colour),
+    shape,
+    radius: 8,
+    data: [{ x: gmac, y: dice }],
+  });
   return [
     winner && marked("Winner", "good", "rectRot", winner),
     start && marked("Start", "warning", "rect", start),

@@ -1,7 +1,7 @@
 // Correcting the mask on show: a brush, an eraser, clearing a structure from a slice, and undo.
 
-import { button, el, field, select } from "./dom.js";
-import { words } from "./format.js";
+import { button, el, field, select } from "../common/dom.js";
+import { words } from "../common/format.js";
 import { slider } from "./viewer.js";
 
 const ERASER_RGB = [255, 255, 255];
@@ -91,7 +91,12 @@ export function openEditor(viewer, labels, onEdit) {
     const [width, height] = [0, 1, 2]
       .toSpliced(view.plane, 1)
       .map((n) => size.input.valueAsNumber / slices.count(n) / Math.abs(near[n] - here[n]));
-    Object.assign(tip.style, { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
+    Object.assign(tip.style, {
+      left: `${x}px`,
+      top: `${y}px`,
+      width: `${width}px`,
+      height: `${height}px`,
+    });
   }
   screen.onpointerleave = () => (tip.hidden = true);
 
