@@ -53,9 +53,9 @@ export function openEditor(viewer, labels, onEdit) {
     revert();
     refresh();
   }
-  const clear = () => apply(view, slices.places(view), 0, (old) => old === label().value);
+  const clear = () => apply(view, slices.places(view), 0, (old) => old === label().number);
   // A structure that is hidden is safe from the brush and the eraser.
-  const isShown = (value) => !value || view.labels.some((one) => one.value === value);
+  const isShown = (value) => !value || view.labels.some((one) => one.number === value);
 
   let stroke;
   function draw({ offsetX: x, offsetY: y }) {
@@ -66,8 +66,8 @@ export function openEditor(viewer, labels, onEdit) {
   screen.onpointerdown = (event) => {
     if (tool === "move" || event.button !== 0 || event.shiftKey) return;
     viewer.showPhase();
-    const { rgb, value } = tool === "brush" ? label() : { rgb: ERASER_RGB, value: 0 };
-    stroke = { ...view, rgb, value, size: size.input.valueAsNumber };
+    const { rgb, number } = tool === "brush" ? label() : { rgb: ERASER_RGB, number: 0 };
+    stroke = { ...view, rgb, value: number, size: size.input.valueAsNumber };
     view.isDrawing = true;
     screen.setPointerCapture(event.pointerId);
     draw(event);

@@ -8,7 +8,7 @@ const SAMPLES = 100_000;
 
 export class Slices {
   /** Planes are named by the axis across them: 0 is sagittal, 1 coronal and 2 axial. */
-  static async open(canvas, mask, signal) {
+  static async open(canvas, mask, labels, signal) {
     const nv = new Niivue({
       interactive: false,
       isRadiologicalConvention: true,
@@ -30,7 +30,10 @@ export class Slices {
       nv.cleanup();
       nv.gl.getExtension("WEBGL_lose_context")?.loseContext();
     });
-    return Object.assign(new Slices(), { nv, maskBytes: mask });
+    // NiiVue colours only values below 256, so `mask.img` holds the labels' numbers.
+    const [values, numbers] = [[0], new Uint8Array(2 ** 16)];
+    for (const { value, number } of labels) [values[number], numbers[value]] = [value, number];
+    return Object.assign(new Slices(), { nv, maskBytes: mask, values, numbers });
   }
 
   /** Another image keeps the mask as it has been edited. */
@@ -40,7 +43,7 @@ export class Slices {
     await nv.loadFromArrayBuffer(image, "image.nii.gz");
     await nv.loadFromArrayBuffer(this.maskBytes, "mask.nii.gz");
     [this.image, this.mask] = nv.volumes;
-    if (edited) this.mask.img.set(edited.img);
+    this.mask.img.set(edited?.img ?? this.mask.img.map((value) => this.numbers[value]));
     nv.createEmptyDrawing();
     this.maskChanged();
   }
@@ -54,7 +57,8 @@ export class Slices {
     const through = (stream, parts) => new Response(new Blob(parts).stream().pipeThrough(stream));
     const file = await through(new DecompressionStream("gzip"), [this.maskBytes]).arrayBuffer();
     const header = file.slice(0, this.mask.hdr.vox_offset);
-    return through(new CompressionStream("gzip"), [header, this.mask.img]).blob();
+    const voxels = this.mask.img.map((number) => this.values[number]);
+    return through(new CompressionStream("gzip"), [header, voxels]).blob();
   }
 
   /** Take the voxels of another such file. */
@@ -62,7 +66,8 @@ export class Slices {
     const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
     const file = await new Response(stream).arrayBuffer();
     const { img, hdr } = this.mask;
-    img.set(new img.constructor(file, hdr.vox_offset, img.length));
+    const voxels = new img.constructor(file, hdr.vox_offset, img.length);
+    img.set(voxels.map((value) => this.numbers[value]));
     this.maskChanged();
   }
 
@@ -221,7 +226,7 @@ export class Slices {
 /** Other values are clear. NiiVue never reads a table's first entries, so it starts below zero. */
 function colourTable(labels) {
   const I = Array.from({ length: 512 }, (_, place) => place - 256);
-  const colours = I.map((value) => labels.find((label) => label.value === value)?.rgb);
+  const colours = I.map((value) => labels.find((label) => label.number === value)?.rgb);
   const [R, G, B] = [0, 1, 2].map((n) => colours.map((rgb) => rgb?.[n] ?? 0));
   return { I, R, G, B, A: colours.map((rgb) => (rgb ? 255 : 0)) };
 }

@@ -27,7 +27,7 @@ export async function openViewer(stage, { job, labels, channels, onView, signal 
     ring,
   );
   fill(stage, screen);
-  const slices = await Slices.open(canvas, mask, signal);
+  const slices = await Slices.open(canvas, mask, labels, signal);
   await slices.load(image);
 
   let keyPhases = job.result.key_phases;

@@ -5,19 +5,21 @@ import { el, fill, panel, table } from "../common/dom.js";
 import { number, words } from "../common/format.js";
 import { swatch } from "../common/labels.js";
 
-/** Each structure's colour, a switch for it, and its volume. */
+/** Each structure's colour, a switch for it, and its volume; then the regions that they make. */
 export function structuresPanel(labels, onChange) {
   const shown = () => labels.filter((_, index) => boxes[index].checked);
   const onchange = () => onChange(shown());
   const boxes = labels.map(() => el("input", { type: "checkbox", checked: true, onchange }));
-  const cells = labels.map(() => el("span"));
+  const regions = [...new Set(labels.flatMap((label) => label.regions ?? []))];
+  const names = [...labels.map(({ name }) => name), ...regions];
+  const cells = names.map(() => el("span"));
   const title = el("span");
   let volumes;
   function showPhase(phase) {
     const isCine = Array.isArray(volumes[labels[0].name]);
     fill(title, isCine ? `Phase ${phase + 1}` : "Volume");
-    labels.forEach(({ name }, index) => {
-      const ml = isCine ? volumes[name][phase] : volumes[name];
+    names.forEach((name, index) => {
+      const ml = isCine ? volumes[name]?.[phase] : volumes[name];
       fill(cells[index], number(ml, ml < 10 ? 2 : 1, "ml"));
     });
   }
@@ -25,10 +27,10 @@ export function structuresPanel(labels, onChange) {
     volumes = result.volumes_ml;
     showPhase(0);
   }
-  const rows = labels.map((label, index) => [
-    el("label.key", boxes[index], swatch(label), words(label.name)),
-    cells[index],
-  ]);
+  const keys = labels.map((label, n) =>
+    el("label.key", boxes[n], swatch(label), words(label.name)),
+  );
+  const rows = [...keys, ...regions.map(words)].map((key, index) => [key, cells[index]]);
   const element = panel(null, el("div.figures", table([el("h2", "Structures"), title], rows)));
   return { element, shown, show, showPhase };
 }
