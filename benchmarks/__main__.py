@@ -10,6 +10,7 @@ ALL = (
     "patches",
     "crf",
     "evaluate",
+    "cohort",
     "mdgru",
     "training",
     "triton_transport",

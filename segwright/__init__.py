@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from segwright.api.measuring import measure
     from segwright.api.segmenting import Segmented, segment
     from segwright.api.training import add_dataset, search, train
+    from segwright.cohort.running import segment_each
     from segwright_shared.errors import InputError, SegwrightError
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "measure",
     "search",
     "segment",
+    "segment_each",
     "train",
 ]
 
@@ -35,6 +37,7 @@ _HOMES = {
     "measure": "segwright.api.measuring",
     "search": "segwright.api.training",
     "segment": "segwright.api.segmenting",
+    "segment_each": "segwright.cohort.running",
     "train": "segwright.api.training",
 }
 

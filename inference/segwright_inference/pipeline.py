@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -48,12 +48,16 @@ def segment_files(
     inputs: Sequence[Input],
     model: PublishedModel,
     *,
+    turn: AbstractContextManager[object] | None = None,
     series: Sequence[str] = (),
     crf: bool | None = None,
     formats: Collection[str] = (),
     prior: Sequence[Input] = (),
 ) -> Segmentation:
-    """`crf` overrides the card's choice. `formats` are those that the caller will write."""
+    """`crf` overrides the card's choice. `formats` are those that the caller will write.
+
+    Threads that share a lock as their `turn` read side by side, and segment one at a time.
+    """
     config, watch = model.card.method, Stopwatch()
     if prior and not config.lesion_labels:
         raise InputError(f"{model.card.reference} finds no lesions, so it has no use for a prior.")
@@ -62,10 +66,11 @@ def segment_files(
     with watch("read"):
         study = read_study(inputs, config.preprocessing.channels, series)
     check_formats(formats, study.is_dicom)
-    with watch("load"):
-        runner = load_runner(model)
     probabilities = any(FORMATS[name].needs_probabilities for name in formats)
-    found = segment_study(study, config, runner, watch, probabilities)
+    with turn or nullcontext():
+        with watch("load"):
+            runner = load_runner(model)
+        found = segment_study(study, config, runner, watch, probabilities)
     segmentation = Segmentation(model.card, study, **found._asdict(), seconds=watch.seconds)
     if not prior:
         return segmentation

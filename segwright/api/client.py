@@ -125,6 +125,10 @@ class Client:
     def models(self) -> list[dict[str, Any]]:
         return self._request("GET", "models").json()
 
+    def model(self, model: str) -> dict[str, Any]:
+        """The card of `NAME` or `NAME:VERSION`."""
+        return self._request("GET", f"models/{quote(model, safe=':')}").json()
+
     def search(self, dataset: str, name: str, **options: Any) -> dict[str, Any]:
         """Queue a search on one of the gateway's datasets."""
         body = {"dataset": dataset, "name": name, **options}

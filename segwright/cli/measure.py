@@ -14,6 +14,7 @@ from segwright.cli.segment import (
     OutOption,
     SeriesOption,
     WeightOption,
+    only_model,
     words_of,
 )
 
@@ -31,7 +32,7 @@ def measure(
     image: Annotated[
         list[str] | None, typer.Option(help="The scan that it was drawn on. Repeatable.")
     ] = None,
-    model: Annotated[str | None, typer.Option(help="Lends its label names.")] = None,
+    model: Annotated[list[str] | None, typer.Option(help="Lends its label names.")] = None,
     formats: FormatOption = "json",
     series: SeriesOption = None,
     ed_phase: PhaseOption = None,
@@ -48,7 +49,7 @@ def measure(
     result = segwright.measure(
         mask,
         image or None,
-        model,
+        only_model(model) if model else None,
         out=out,
         formats=words_of(formats.lower()),
         series=words_of(*series or ()),

@@ -1,13 +1,11 @@
 """`segment`."""
 
-import os
-import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import segwright
 from segwright.cli.printing import JsonFlag, show_json, show_result, warn
 from segwright_inference.outputs.formats import FORMATS
 from segwright_shared.errors import InputError
@@ -33,7 +31,7 @@ def segment(
             help="NIfTI, DICOM, folders or zips of one study; FLAIR=PATH names a channel."
         ),
     ],
-    model: Annotated[str, typer.Option(help="NAME or NAME:VERSION.")],
+    model: Annotated[list[str], typer.Option(help="NAME or NAME:VERSION.")],
     out: OutOption,
     formats: FormatOption = "nifti",
     crf: Annotated[bool | None, typer.Option(help="Override the model's choice.")] = None,
@@ -47,7 +45,7 @@ def segment(
     heart_rate: HeartRateOption = None,
     each: Annotated[
         bool,
-        typer.Option("--each", help="Each input is a study, with a folder of its own in --out."),
+        typer.Option("--each", help="The inputs are studies, or folders of them."),
     ] = False,
     server: Annotated[
         str | None, typer.Option(help="Send it to this gateway, with SEGWRIGHT_TOKEN.")
@@ -64,49 +62,32 @@ def segment(
     options: dict[str, Any] = {
         "prior": prior,
         **vitals,
-        "model": model,
+        "model": only_model(model),
         "formats": words_of(formats.lower()),
         "crf": crf,
         "series": words_of(*series or ()),
     }
+    if each:
+        from segwright.cli.cohort import run_cohort
 
-    def run(study: list[str], folder: Path) -> dict[str, Any]:
-        import segwright
-
-        if server:
-            result = segwright.Client(server).segment(study, out=folder, **options)
-        else:
-            result = segwright.segment(study, out=folder, **options).result.model_dump(mode="json")
-        warn(*(warning["message"] for warning in result["warnings"]))
-        if not json:
-            show_result(result, folder)
-        return result
-
-    outcome, refusals = _run_each(run, inputs, out) if each else (run(inputs, out), [])
-    if json:
-        show_json(outcome)
-    if refusals:
-        raise InputError("\n  ".join([f"{len(refusals)} of {len(inputs)} refused:", *refusals]))
+        run_cohort(inputs, out, server, options, json)
+        return
+    if server:
+        result = segwright.Client(server).segment(inputs, out=out, **options)
+    else:
+        result = segwright.segment(inputs, out=out, **options).result.model_dump(mode="json")
+    warn(*(warning["message"] for warning in result["warnings"]))
+    show_json(result) if json else show_result(result, out)
 
 
-def _run_each(
-    run: Callable[[list[str], Path], dict[str, Any]], inputs: list[str], out: Path
-) -> tuple[dict[str, Any], list[str]]:
-    """The results by name, and the refusals. One bad study does not stop the others."""
-    from segwright_shared.io.readers import image_stem
-
-    paths = (Path(os.path.realpath(given)) for given in inputs)  # `resolve` raises at a loop.
-    stems = (image_stem(path.name) or path.name for path in paths)
-    names = [re.sub(r"(?i)(?<=.)\.(zip|dcm)$", "", stem) for stem in stems]
-    if len({name.lower() for name in names}) < len(names):
-        raise InputError("Two inputs have the same name, so their results would share a folder.")
-    results, refusals = {}, []
-    for given, name in zip(inputs, names, strict=True):
-        try:
-            results[name] = run([given], out / name)
-        except InputError as error:
-            refusals.append(f"{given}: {error}")
-    return results, refusals
+def only_model(models: list[str]) -> str:
+    """Left to itself, the parser would take the last in silence."""
+    if len(models) > 1:
+        raise InputError(
+            f"--model is given {len(models)} times, and takes one model. Run each into its own "
+            "--out. To average the folds' networks, train with --fold all --ensemble."
+        )
+    return models[0]
 
 
 def words_of(*lists: str) -> list[str]:

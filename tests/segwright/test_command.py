@@ -47,7 +47,7 @@ def test_each_study_has_its_own_folder_and_a_bad_one_stops_no_other(scan, tmp_pa
     out = tmp_path / "out"
     done = segwright("segment", bad, scan, "--each", "--model", "bright", "--out", out, status=2)
     assert "bad.nii.gz" in done.stderr
-    assert [path.name for path in out.iterdir()] == ["scan"]
+    assert [path.name for path in out.iterdir() if path.is_dir()] == ["scan"]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import segwright
-from segwright.demo.phantoms import write_phantoms
+from segwright.demo.phantoms import phantom, write_phantoms
+from segwright_shared.io.nifti import write_nifti
 from segwright_shared.workspace.paths import Workspace
 from tests.support.damage import damage_run
 from tests.support.dicom import zipped
@@ -213,3 +214,14 @@ def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def test_a_cohort_goes_through_a_server_and_resumes(gateway, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEGWRIGHT_TOKEN", TOKEN)
+    (scans := tmp_path / "scans").mkdir()
+    write_nifti(phantom(0)[0], scans / "good.nii.gz")
+    (scans / "bad.nii.gz").write_text("hello")
+    for resumed in (0, 1):
+        cohort = segwright.segment_each(scans, "bright", tmp_path / "out", server=gateway.url)
+        assert [row["status"] for row in cohort.rows] == ["refused", "done"]
+        assert cohort.resumed == resumed

@@ -48,6 +48,7 @@ def files_under(
     skip: str = "",
     needed: tuple[str, ...] = (),
     repeats: bool = True,
+    unread: list[Path] | None = None,
 ) -> Iterator[Path]:
     """Every file below `root`, through links and in order of name; or `root`, if it is a file.
 
@@ -58,8 +59,9 @@ def files_under(
         skip: A pattern for the names of files and folders to leave out, besides litter.
         needed: Suffixes of files that hold no scan, but must be readable all the same.
         repeats: Whether a folder that links give several paths is listed under each of them.
+        unread: Collects what cannot be read, which is then not refused.
     """
-    faults: list[InputError] = []
+    faults: dict[Path, InputError] = {}
     visits: Counter[Path] = Counter()
 
     def walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
@@ -73,7 +75,7 @@ def files_under(
         try:
             names = os.listdir(f"{folder}/.")  # noqa: PTH208 (the dot needs the right to enter)
         except OSError as error:
-            faults.append(unreadable(folder, error))
+            faults[folder] = unreadable(folder, error)
             return
         children = []
         for path in (folder / name for name in sorted(names)):
@@ -88,16 +90,18 @@ def files_under(
                     yield path
             except OSError as error:
                 if path.suffix.lower() in needed or not NO_SCAN.fullmatch(path.name):
-                    faults.append(unreadable(path, error))
+                    faults[path] = unreadable(path, error)
         for child in children:
             yield from walk(child, (*above, real))
 
     yield from walk(root, ()) if is_folder(root) else [root]
-    if len(faults) == 1:
-        raise faults[0]
-    if faults:
+    if unread is not None:
+        unread += faults
+    elif len(faults) == 1:
+        raise faults.popitem()[1]
+    elif faults:
         more = [f"And {len(faults) - LISTED} more."] * (len(faults) > LISTED)
-        lines = [f"{root} cannot be read whole:", *map(str, faults[:LISTED]), *more]
+        lines = [f"{root} cannot be read whole:", *map(str, [*faults.values()][:LISTED]), *more]
         raise InputError("\n  ".join(lines))
 
 

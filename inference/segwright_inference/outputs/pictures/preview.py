@@ -25,6 +25,7 @@ TILES, TILE_PX = 4, 320
 WIDTH_PX = TILES * TILE_PX
 CURVES_PX = 240
 MAX_LEGEND, MAX_FINDINGS = 12, 8
+THUMBNAIL_PX = 160
 
 
 def write_preview(segmentation: Segmentation, result: Result, folder: Path) -> None:
@@ -38,6 +39,10 @@ def draw_preview(segmentation: Segmentation, result: Result) -> Image.Image:
     if bullseyes := [np.asarray(draw_bullseye(each)) for each in result.polar_maps]:
         parts.append(Image.fromarray(np.hstack(bullseyes)))
     return stacked(parts)
+
+
+def draw_thumbnail(segmentation: Segmentation, result: Result) -> Image.Image:
+    return _slices(segmentation, result, THUMBNAIL_PX)
 
 
 def heading(result: Result) -> list[Line]:
@@ -68,21 +73,21 @@ def _lines(segmentation: Segmentation, result: Result) -> list[Line]:
     return lines
 
 
-def _slices(segmentation: Segmentation, result: Result) -> Image.Image:
+def _slices(segmentation: Segmentation, result: Result, tile_px: int = TILE_PX) -> Image.Image:
     """A row for each key phase, of slices spread over the mask."""
     image, mask = segmentation.study.channels[0], segmentation.mask
     phases, window = key_phases(segmentation, result), grey_window(image)
     is_marked = np.moveaxis(mask.phases[phases[0].number], image.slice_axis, 0).any(axis=(1, 2))
     marked = np.flatnonzero(is_marked) if is_marked.any() else np.arange(is_marked.size)
     indices = dict.fromkeys(marked[((np.arange(TILES) + 0.5) * len(marked) / TILES).astype(int)])
-    sheet = Image.new("RGB", (WIDTH_PX, TILE_PX * len(phases)))
+    sheet = Image.new("RGB", (tile_px * TILES, tile_px * len(phases)))
     labels = segmentation.labels
     for row, phase in enumerate(phases):
         for column, index in enumerate(indices):
             tile = draw_slice(
-                image, mask, labels, index, phase=phase.number, size_px=TILE_PX - 4, window=window
+                image, mask, labels, index, phase=phase.number, size_px=tile_px - 4, window=window
             )
-            corner = (column * TILE_PX + 2, row * TILE_PX + 2)
+            corner = (column * tile_px + 2, row * tile_px + 2)
             sheet.paste(tile, corner)
             caption = f" slice {index + 1}  {phase.title}"
             ImageDraw.Draw(sheet).text(
