@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from segwright.api.segmenting import Segmented, segment
     from segwright.api.training import add_dataset, search, train
     from segwright.cohort.running import segment_each
+    from segwright.storage.model_file import export_model, import_model
     from segwright_shared.errors import InputError, SegwrightError
 
 __all__ = [
@@ -19,6 +20,8 @@ __all__ = [
     "SegwrightError",
     "add_dataset",
     "evaluate",
+    "export_model",
+    "import_model",
     "measure",
     "search",
     "segment",
@@ -34,6 +37,8 @@ _HOMES = {
     "SegwrightError": "segwright_shared.errors",
     "add_dataset": "segwright.api.training",
     "evaluate": "segwright.api.evaluation",
+    "export_model": "segwright.storage.model_file",
+    "import_model": "segwright.storage.model_file",
     "measure": "segwright.api.measuring",
     "search": "segwright.api.training",
     "segment": "segwright.api.segmenting",

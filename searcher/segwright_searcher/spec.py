@@ -60,9 +60,12 @@ def spec_for(request: SearchRequest, workspace: Workspace) -> SearchSpec:
     slices = sum(case.shape[0] for case in split(dataset, request.first_fold).training)
     parent = ModelRegistry(workspace).get(request.parent) if request.parent else None
     _check_options(request, dataset, parent)
+    plan = _plan(request, dataset, parent, slices)
+    if parent and not (parent.folder / WEIGHTS).exists():
+        raise InputError(f"{request.parent} has no weights to train from. Import it from a zip.")
     return SearchSpec(
         request=request,
-        plan=_plan(request, dataset, parent, slices),
+        plan=plan,
         steps_per_epoch=steps_per_epoch(slices),
         parent=parent.card.reference if parent else None,
         initial_weights=workspace.relative(parent.folder / WEIGHTS) if parent else None,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from segwright.cli.printing import JsonFlag, show_json, show_table
+from segwright.cli.printing import JsonFlag, show_json, show_table, size_text
 from segwright.cli.segment import SeriesOption
 from segwright_shared.errors import InputError
 
@@ -72,7 +72,20 @@ def list_datasets(json: JsonFlag = False) -> None:
     from segwright_shared.workspace.paths import Workspace
 
     found = DatasetRegistry(Workspace.from_settings()).all()
-    show_json(found) if json else _show(found)
+    if json:
+        show_json([each.model_dump() | {"disk_bytes": _disk_bytes(each)} for each in found])
+    else:
+        _show(found)
+
+
+@datasets.command()
+def delete(name: str) -> None:
+    """Delete the workspace's copy of a dataset, unless a search needs it. Its models stay."""
+    from segwright.storage.deleting import delete_dataset
+    from segwright_shared.workspace.paths import Workspace
+
+    delete_dataset(Workspace.from_settings(), name)
+    typer.echo(f"Deleted {name}.", err=True)
 
 
 @datasets.command()
@@ -154,7 +167,15 @@ def _show(found: "list[Dataset]") -> None:
             len(dataset.patients),
             ", ".join(channel.name for channel in dataset.channels),
             ", ".join(f"{label.value} {label.name}" for label in dataset.labels),
+            size_text(_disk_bytes(dataset)),
         )
         for dataset in found
     )
-    show_table(("dataset", "layout", "cases", "patients", "channels", "labels"), rows)
+    show_table(("dataset", "layout", "cases", "patients", "channels", "labels", "size"), rows)
+
+
+def _disk_bytes(dataset: "Dataset") -> int:
+    from segwright_shared.datasets.registry import DatasetRegistry
+    from segwright_shared.workspace.paths import Workspace, disk_bytes
+
+    return disk_bytes(*DatasetRegistry(Workspace.from_settings()).folders(dataset.name))

@@ -1,10 +1,11 @@
-"""`segwright models`: list, show and promote."""
+"""`segwright models`: list, show, promote, export, import and delete."""
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from segwright.cli.printing import JsonFlag, show_json, show_table
+from segwright.cli.printing import JsonFlag, show_json, show_table, size_text
 
 if TYPE_CHECKING:
     from segwright_shared.models.card import ModelCard
@@ -17,33 +18,40 @@ app.add_typer(models, name="models")
 
 @models.callback(invoke_without_command=True)
 def default(context: typer.Context, json: JsonFlag = False) -> None:
-    """List the models, show one, or choose the version that a name means."""
+    """List, show, move and delete models, or choose the version that a name means."""
     if not context.invoked_subcommand:
         list_models(json)
 
 
 @models.command("list")
 def list_models(json: JsonFlag = False) -> None:
-    """List each model at its current version."""
+    """List each model at its current version, with the space that all its versions take."""
+    from segwright_shared.workspace.paths import disk_bytes
+
     cards, faults = _models().current_cards()
     for fault in faults.values():
         typer.echo(fault, err=True)
+    sizes = [disk_bytes(*_models().folders(card.name)) for card in cards]
     if json:
-        show_json([card.model_dump(mode="json") for card in cards])
+        pairs = zip(cards, sizes, strict=True)
+        show_json([card.model_dump(mode="json") | {"disk_bytes": size} for card, size in pairs])
     else:
-        _show_cards(cards)
+        _show_cards(cards, sizes)
 
 
 @models.command()
 def show(model: str, json: JsonFlag = False) -> None:
     """Show the card of NAME or NAME:VERSION, and the name's other versions."""
+    from segwright_shared.workspace.paths import disk_bytes
+
     card = _models().get(model).card
     if json:
         show_json(card.model_dump(mode="json"))
         return
     for warning in card.warnings:
         typer.echo(f"Warning: {warning}")
-    _show_cards([each.card for each in _models().history(card.name)])
+    history = _models().history(card.name)
+    _show_cards([each.card for each in history], [disk_bytes(each.folder) for each in history])
     typer.echo(f"\n{card.reference}, with 95 % intervals:")
     show_scores(card)
     training = card.training
@@ -93,9 +101,46 @@ def promote(model: str) -> None:
     typer.echo(f"{card.name} now means {card.reference}.", err=True)
 
 
-def _show_cards(cards: list["ModelCard"]) -> None:
+@models.command()
+def export(model: str, file: Path) -> None:
+    """Write a model as one zip; or, if FILE ends in .onnx, only its network with its card."""
+    from segwright.storage.model_file import export_model
+
+    typer.echo(f"Wrote {export_model(model, file).reference} to {file}.", err=True)
+
+
+@models.command("import")
+def import_file(
+    file: Path,
+    name: Annotated[str | None, typer.Option(help="In place of the model's own.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Check a file that `export` wrote, and publish it as the next version of its name."""
+    from segwright.storage.model_file import import_model
+    from segwright_gateway import audit
+
+    card, store = import_model(file, name), _models()
+    audit.record(store.workspace, "command line", "import", model=card.reference)
+    show_json(card.model_dump(mode="json")) if json else typer.echo(card.reference)
+    if (current := store.current(card.name)) != card.version:
+        typer.echo(
+            f"{card.name} still means {card.name}:{current}. "
+            f"To change that, run `segwright models promote {card.reference}`.",
+            err=True,
+        )
+
+
+@models.command()
+def delete(model: str) -> None:
+    """Delete NAME:VERSION, or every version of NAME, unless it is in use."""
+    from segwright.storage.deleting import delete_model
+
+    typer.echo(f"Deleted {', '.join(delete_model(_models().workspace, model))}.", err=True)
+
+
+def _show_cards(cards: list["ModelCard"], sizes: list[int]) -> None:
     show_table(
-        ["Model", "Channels", "Labels", "Dice", "Parameters", "Made"],
+        ["Model", "Channels", "Labels", "Dice", "Parameters", "Made", "Size"],
         [
             (
                 card.reference,
@@ -104,8 +149,9 @@ def _show_cards(cards: list["ModelCard"]) -> None:
                 f"{card.scores.dice.mean:.3f} ({_caveat(card)})",
                 f"{card.parameters:,}",
                 f"{card.created:%Y-%m-%d}",
+                size_text(size),
             )
-            for card in cards
+            for card, size in zip(cards, sizes, strict=True)
         ],
     )
 

@@ -23,6 +23,10 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
+def size_text(size_bytes: int) -> str:
+    return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"
+
+
 def warn(*messages: str) -> None:
     for message in messages:
         print(f"Warning: {message}", file=sys.stderr)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 import typer
 
 from segwright.cli.models import show_scores
-from segwright.cli.printing import JsonFlag, show_json, show_table
+from segwright.cli.printing import JsonFlag, show_json, show_table, size_text
 from segwright_shared.models.families import DEFAULT_FAMILY, FamilyName
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from segwright_searcher.store import SearchStore
 
 app = typer.Typer()
-searches = typer.Typer(help="List searches and trainings; report on or cancel one.")
+searches = typer.Typer(help="List searches and trainings; report on, cancel or delete one.")
 
 
 @app.command("search", help="Search for a small, accurate network; train it and publish it.")
@@ -95,13 +95,28 @@ app.add_typer(searches, name="searches")
 def list_searches(context: typer.Context, json: JsonFlag = False) -> None:
     if context.invoked_subcommand:
         return
-    found = _searches().all()
-    headers = ("id", "dataset", "status", "iterations", "trials", "model", "error")
+    from segwright_shared.workspace.paths import disk_bytes
+
+    store = _searches()
+    found = [(each, disk_bytes(store.workspace.searches / each.id)) for each in store.all()]
+    if json:
+        show_json([each.model_dump() | {"disk_bytes": size} for each, size in found])
+        return
+    headers = ("id", "dataset", "status", "iterations", "trials", "model", "size", "error")
     rows = (
-        (s.id, s.dataset, s.status, s.iterations_done, s.trials_done, s.model, s.error)
-        for s in found
+        (
+            s.id,
+            s.dataset,
+            s.status,
+            s.iterations_done,
+            s.trials_done,
+            s.model,
+            size_text(n),
+            s.error,
+        )
+        for s, n in found
     )
-    show_json(found) if json else show_table(headers, rows)
+    show_table(headers, rows)
 
 
 @searches.command()
@@ -114,6 +129,15 @@ def report(id: str, out: Path = Path("report.html")) -> None:
 def cancel(id: str) -> None:
     """Stop a search and its trials."""
     print(_searches().cancel(id).status)
+
+
+@searches.command()
+def delete(id: str) -> None:
+    """Delete a search that has ended, with its trials and out-of-fold masks. Its model stays."""
+    from segwright.storage.deleting import delete_search
+
+    delete_search(_searches().workspace, id)
+    typer.echo(f"Deleted {id}.", err=True)
 
 
 def _searches() -> "SearchStore":

@@ -58,8 +58,8 @@ class StudyFinder:
         root = Path(os.path.abspath(given.path))  # noqa: PTH100
         if not os.path.isdir(root):  # noqa: PTH112 (it never raises)
             return [FoundStudy(_place(root), (given,))]
-        unread: list[Path] = []
-        files = distinct(list(files_under(root, unread=unread))) + unread
+        unread: dict[Path, InputError] = {}
+        files = distinct(list(files_under(root, unread=unread))) + list(unread)
         files = [x for x in files if x not in self.outputs and _is_outside(x, self.outputs, root)]
         if root in unread:
             return [FoundStudy(root, (given,))]

@@ -15,7 +15,7 @@ def staged(path: Path) -> Iterator[Path]:
     A file replaces its predecessor. A folder never does: the rename raises `OSError`.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}")
+    draft = _hidden(path)
     try:
         yield draft
         for written in (*draft.rglob("*"), draft):
@@ -26,6 +26,15 @@ def staged(path: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+def remove(folder: Path) -> None:
+    """It is renamed first, so that it is gone at once and never seen in part."""
+    shutil.rmtree(folder.rename(_hidden(folder)), ignore_errors=True)
+
+
+def _hidden(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}")
 
 
 def sync(path: Path) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import segwright
 from segwright.demo.phantoms import write_phantoms
 from segwright_searcher.request import SearchRequest
 from segwright_searcher.spec import spec_for
@@ -74,3 +75,13 @@ def test_the_tutorial_runs(workspace, tmp_path):
     (script,) = blocks("docs/tutorial.md", "python")
     assert "(64, 64, 6)" in run(script, tmp_path, "python")
     assert ModelRegistry(workspace).versions("liver") == [1, 2, 3]
+
+
+def test_an_exported_model_runs_without_segwright(data, tmp_path):
+    (script,) = blocks("docs/sharing.md", "python")
+    assert "import segwright" not in script
+    segwright.export_model("cardiac", tmp_path / "model.onnx")
+    shutil.copy(data / "acdc/patient001/patient001_frame01.nii.gz", tmp_path / "scan.nii.gz")
+    run(script, tmp_path, "python")
+    segwright.segment(tmp_path / "scan.nii.gz", "cardiac", out=tmp_path / "ours")
+    assert segwright.evaluate(tmp_path / "mask.nii.gz", tmp_path / "ours")["dice"] > 0.95

@@ -113,7 +113,7 @@ def test_a_failure_costs_no_trained_fold_and_the_model_is_fold_0s(searches, monk
     assert (done.id, done.status) == (failed.id, "done")
     assert {Work(fold).attempts for fold in trials.glob("fold-*")} == {1}
     model = ModelRegistry(searches.workspace).get("ring")
-    assert model.onnx.read_bytes() == (trials / "fold-0/model" / ONNX).read_bytes()
+    assert onnx.load(model.onnx).graph == onnx.load(trials / "fold-0/model" / ONNX).graph
     assert (model.card.scores.patients, len(model.card.training.seen)) == (10, 8)
 
 

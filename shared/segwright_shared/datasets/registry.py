@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from segwright_shared.atomic import remove
 from segwright_shared.datasets.dataset import Case, Dataset
 from segwright_shared.datasets.fingerprint import fingerprint
 from segwright_shared.datasets.meanings import inferred
@@ -28,12 +29,27 @@ class DatasetRegistry:
     def all(self) -> list[Dataset]:
         return [self.get(name) for name in self.names()]
 
-    def get(self, name: str) -> Dataset:
+    def cache_folder(self, name: str) -> Path:
+        return self.cache / "datasets" / checked_name(name)
+
+    def folders(self, name: str) -> list[Path]:
+        """Its own, and that of its preprocessed cases."""
+        return [self.folder(name), self.cache_folder(name)]
+
+    def delete(self, name: str) -> None:
+        self._check_exists(name)
+        for folder in filter(Path.exists, self.folders(name)):
+            remove(folder)
+
+    def _check_exists(self, name: str) -> None:
         if name not in (names := self.names()):
             raise NotFoundError(
                 f"There is no dataset {name[:80]!r}. Datasets: {', '.join(names) or 'none'}. "
                 "Register one with `segwright dataset add NAME PATH`."
             )
+
+    def get(self, name: str) -> Dataset:
+        self._check_exists(name)
         dataset = Dataset.read(self.folder(name) / DATASET)
         return dataset if dataset.cases[0].image_features else self._fingerprinted(dataset)
 
@@ -47,7 +63,7 @@ class DatasetRegistry:
 
     def _fingerprinted(self, dataset: Dataset) -> Dataset:
         """Format 1 stored no fingerprints. They are taken from its cases once, and cached."""
-        cached = self.cache / f"{dataset.name}.{dataset.digest}.json"
+        cached = self.cache_folder(dataset.name) / f"{dataset.digest}.json"
         if not cached.exists():
             fingerprints, cases, thick_slices = [], [], dataset.thick_slices
             for case in dataset.cases:

@@ -48,7 +48,7 @@ def files_under(
     skip: str = "",
     needed: tuple[str, ...] = (),
     repeats: bool = True,
-    unread: list[Path] | None = None,
+    unread: dict[Path, InputError] | None = None,
 ) -> Iterator[Path]:
     """Every file below `root`, through links and in order of name; or `root`, if it is a file.
 
@@ -96,7 +96,7 @@ def files_under(
 
     yield from walk(root, ()) if is_folder(root) else [root]
     if unread is not None:
-        unread += faults
+        unread |= faults
     elif len(faults) == 1:
         raise faults.popitem()[1]
     elif faults:

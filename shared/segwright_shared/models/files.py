@@ -7,7 +7,7 @@ from segwright_shared.models.card import ModelCard
 from segwright_shared.workspace.paths import CPU_ONNX, HALF_ONNX
 
 INPUT, OUTPUT = "image", "logits"
-DIGEST = "onnx_sha256"
+DIGEST, CARD_KEY = "onnx_sha256", "segwright.card"
 CONFIG_TEMPLATE = """\
 backend: "onnxruntime"
 max_batch_size: 0
@@ -23,6 +23,16 @@ GPU_CAPABILITIES = "6.0 6.1 7.0 7.5 8.0 8.6 8.7 8.9 9.0 10.0 10.3 11.0 12.0 12.1
 
 def digest(*files: Path) -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
+def embed_card(card: ModelCard, path: Path) -> None:
+    """Put the card in the graph's metadata, as JSON."""
+    import onnx
+
+    graph = onnx.load(path, load_external_data=False)
+    others = {each.key: each.value for each in graph.metadata_props}
+    onnx.helper.set_model_props(graph, others | {CARD_KEY: card.model_dump_json()})
+    path.write_bytes(graph.SerializeToString())
 
 
 def served_digest(onnx: Path) -> str:

@@ -6,12 +6,13 @@ import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
-from segwright_shared.atomic import staged
+from segwright_shared.atomic import remove, staged
 from segwright_shared.errors import NotFoundError, SegwrightError, UnavailableError, error_message
 from segwright_shared.models.card import ModelCard
-from segwright_shared.models.files import digest, triton_config
+from segwright_shared.models.files import digest, embed_card, triton_config
 from segwright_shared.records import StoredRecord
 from segwright_shared.workspace.locks import lock
 from segwright_shared.workspace.paths import (
@@ -84,19 +85,38 @@ class ModelRegistry:
 
     def get(self, reference: str) -> PublishedModel:
         """The model called `name`, at its current version, or `name:version`."""
-        match = re.fullmatch(rf"({NAME_PATTERN})(?::([0-9]{{1,9}}))?", reference)
-        if not match:
-            raise NotFoundError(f"{reference[:80]!r} is not a model. Give NAME or NAME:VERSION.")
-        name = match[1]
-        version = int(match[2] or self.current(name))
-        if version not in (versions := self.versions(name)):
-            known = ", ".join(map(str, versions)) or "none"
-            raise NotFoundError(f"Model {name!r} has no version {version}. Versions: {known}.")
+        name, given = _parsed(reference)
+        version = self._known(name, self.current(name) if given is None else given)
         folder = self._folder(name, version)
         for part in (CARD, ONNX):
             if not (folder / part).is_file():
                 raise SegwrightError(f"Model {name}:{version} is damaged: it has no {part}.")
         return PublishedModel(folder, ModelCard.read(folder / CARD))
+
+    def versions_meant(self, reference: str) -> tuple[str, list[int]]:
+        """The name, with the version that is given or else with all. No card is read."""
+        name, version = _parsed(reference)
+        if version is not None:
+            return name, [self._known(name, version)]
+        return name, self.versions(name) or [self.current(name)]
+
+    def folders(self, name: str) -> list[Path]:
+        return [self._folder(name, version) for version in self.versions(name)]
+
+    def is_shipped(self, name: str, version: int) -> bool:
+        """Whether it is the one that this release bundles."""
+        receipts = (
+            self._receipt(*each) for each in _bundled(BUNDLED).items() if each[0].name == name
+        )
+        return any(x.exists() and VersionPointer.read(x).version == version for x in receipts)
+
+    def delete(self, name: str, versions: list[int]) -> None:
+        """The name goes with its last version. A number is never given out again."""
+        VersionPointer(version=self._highest(name)).write(self._last_deleted(name))
+        if set(self._versions(name)) <= set(versions):
+            self._pointer(name).unlink(missing_ok=True)
+        for version in set(versions) & set(self._versions(name)):
+            remove(self._folder(name, version))
 
     def history(self, name: str) -> list[PublishedModel]:
         """The versions that can be read, oldest first."""
@@ -118,18 +138,34 @@ class ModelRegistry:
 
     def _publish(self, card: ModelCard, files: Path) -> PublishedModel:
         while True:
-            version = max(self._versions(checked_name(card.name)), default=0) + 1
+            version = self._highest(checked_name(card.name)) + 1
             folder = self._folder(card.name, version)
             card = card.replace(version=version)
             try:
                 with staged(folder) as draft:
                     _copy(files, draft)
                     card.write(draft / CARD)
+                    if find_spec("onnx"):  # An install that only serves through Triton has none.
+                        embed_card(card, draft / ONNX)
                     (draft / TRITON_CONFIG).write_text(triton_config(card, draft / ONNX))
                 return PublishedModel(folder, card)
             except OSError:
                 if not folder.exists():  # Otherwise another publisher took this number first.
                     raise
+
+    def _known(self, name: str, version: int) -> int:
+        if version not in (versions := self.versions(name)):
+            known = ", ".join(map(str, versions)) or "none"
+            raise NotFoundError(f"Model {name!r} has no version {version}. Versions: {known}.")
+        return version
+
+    def _highest(self, name: str) -> int:
+        deleted = self._last_deleted(name)
+        least = VersionPointer.read(deleted).version if deleted.exists() else 0
+        return max([least, *self._versions(name)])
+
+    def _last_deleted(self, name: str) -> Path:
+        return self.workspace.deleted_versions / f"{name}.json"
 
     def _folder(self, name: str, version: int) -> Path:
         return self.root / f"{name}.v{version}"
@@ -181,6 +217,12 @@ class ModelRegistry:
                 if found == wanted.replace(version=version):
                     return version
         return None
+
+
+def _parsed(reference: str) -> tuple[str, int | None]:
+    if not (match := re.fullmatch(rf"({NAME_PATTERN})(?::([0-9]{{1,9}}))?", reference)):
+        raise NotFoundError(f"{reference[:80]!r} is not a model. Give NAME or NAME:VERSION.")
+    return match[1], int(match[2]) if match[2] else None
 
 
 @cache

@@ -114,6 +114,11 @@ class Work:
         return "running" if running else "queued"
 
     @property
+    def has_worker(self) -> bool:
+        """Cancelled work has one until that notices."""
+        return self._is_live(self.attempts)
+
+    @property
     def error(self) -> str | None:
         return outcome.error if (outcome := self.outcome) else None
 

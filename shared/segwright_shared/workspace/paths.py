@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -59,6 +60,16 @@ def case_file(case_id: str) -> str:
     return f"{CASES}/{hashlib.sha256(case_id.encode()).hexdigest()[:16]}.npz"
 
 
+def disk_bytes(*folders: Path) -> int:
+    """What their files take. One that goes meanwhile counts for nothing."""
+    total = 0
+    for parent, _, names in (each for folder in folders for each in folder.walk()):
+        for name in names:
+            with suppress(OSError):
+                total += (parent / name).lstat().st_size
+    return total
+
+
 class _Entry:
     """An attribute of `Workspace` that gives one path below its root."""
 
@@ -78,6 +89,7 @@ class Workspace:
     models = _Entry("models")  # Triton's model repository: a folder for each published version.
     model_names = _Entry("names")
     bundled_receipts = _Entry("names/bundled")
+    deleted_versions = _Entry("names/deleted")  # The highest of each name, which is not used again.
     jobs = _Entry("jobs")
 
     pacs_settings = _Entry("pacs.yaml")

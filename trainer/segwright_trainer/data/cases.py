@@ -97,7 +97,7 @@ def prepared_cases(
     key = dataset.digest + config.model_dump_json(include={"labels", "preprocessing"})
     if undrawn := _undrawn(dataset, config):
         key += repr([case.undrawn for case in dataset.cases])
-    cache = datasets.cache / hashlib.sha256(key.encode()).hexdigest()[:16]
+    cache = datasets.cache_folder(dataset.name) / hashlib.sha256(key.encode()).hexdigest()[:16]
     prepared = [PreparedCase(cache / Path(case_file(case.id)).stem, undrawn) for case in cases]
     for case, files in zip(cases, prepared, strict=True):
         if not files.is_written:

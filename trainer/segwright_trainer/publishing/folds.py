@@ -19,7 +19,9 @@ import onnx
 from segwright_inference.graphs.ensemble import ensemble_graph
 from segwright_shared.datasets.dataset import Dataset
 from segwright_shared.geometry.volume import Volume
+from segwright_shared.io.masks.mask import Mask
 from segwright_shared.io.nifti import write_nifti
+from segwright_shared.labels import values_by_name
 from segwright_shared.models.card import ModelCard, Provenance
 from segwright_shared.models.files import cpu_graph, half_graphs
 from segwright_shared.models.inference_config import InferenceConfig
@@ -74,7 +76,8 @@ def train_fold(request: Publication, work: Work) -> Trained:
 
     def keep(scores: ScoredCase, mask: Volume) -> None:
         scored.append(scores)
-        write_nifti(mask, work.folder.parents[1] / OUT_OF_FOLD / _mask_file(scores.case.id))
+        named = Mask.of(mask, values_by_name(request.plan.method.scored_labels))
+        write_nifti(named, work.folder.parents[1] / OUT_OF_FOLD / _mask_file(scores.case.id))
 
     shutil.rmtree(files, ignore_errors=True)
     FinalTraining(request, work).train_and_score(files, keep).write(files / CARD)

@@ -1,0 +1,1 @@
+"""What the workspace holds: moving a model out and in, and deleting."""
