@@ -79,5 +79,6 @@ def test_a_folder_of_dicom_masks_is_scored(tmp_path, kind):
     found = segmented(scan, MASK.data, channel=Channel(name="image"))
     write_outputs(found, tmp_path / "maps/a", ["nifti", "seg"])
     write_outputs(found, tmp_path / "drawn/a", [kind])
-    for sides in (("maps", "drawn"), ("drawn", "maps"), ("drawn", "drawn")):
+    write_outputs(found, tmp_path / "segs/a", ["seg"])
+    for sides in (("maps", "drawn"), ("drawn", "maps"), ("drawn", "drawn"), ("segs", "drawn")):
         assert dices(evaluate(*(tmp_path / side for side in sides))) == dict.fromkeys(LABELS, 1)

@@ -216,3 +216,12 @@ def test_several_folders_make_one_dataset_and_each_fold_gets_its_share_of_each(d
     swapped = write_dataset(tmp_path / "west", cases[:2], {"wall": 1, "crescent": 2, "cavity": 3})
     with pytest.raises(InputError, match=r"west has .* need the same labels"):
         add_dataset(datasets, "mixed", north, swapped)
+
+
+def test_a_label_that_one_folder_lacks_was_not_drawn_there(datasets, tmp_path):
+    cases = phantom_cases(4)
+    blood = [(images, replace(mask, data=mask.data * (mask.data == 3))) for images, mask in cases]
+    north = write_dataset(tmp_path / "north", blood[:2], {"cavity": 3})
+    south = write_dataset(tmp_path / "south", cases[2:], {"tumour": 1, "wall": 2, "cavity": 3})
+    dataset = add_dataset(datasets, "both", north, south)
+    assert [case.undrawn for case in dataset.cases] == [(1, 2), (1, 2), (), ()]

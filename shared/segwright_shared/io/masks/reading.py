@@ -65,7 +65,7 @@ def read_masks(first: Path, second: Path) -> tuple[Mask, Mask]:
     elif masks:
         grid = max(masks.values(), key=lambda mask: math.prod(mask.shape))
     else:
-        grid = enclosing([read_mask(second), read_mask(first)])
+        grid = _common_grid([second, first])
     try:
         a, b = (
             _on_grid(masks[path], grid) if path in masks else read_mask(path, grid)
@@ -74,6 +74,15 @@ def read_masks(first: Path, second: Path) -> tuple[Mask, Mask]:
     except InputError as error:
         raise InputError(f"{first} does not match {second}: {str(error).rstrip('.')}.") from None
     return a, b
+
+
+def _common_grid(drawings: Sequence[Path]) -> Volume:
+    """That of a SEG before that of an RTSTRUCT, since contours can be drawn on any."""
+
+    def has_contours(path: Path) -> bool:
+        return not is_folder(path) and DRAWING_CLASSES[-1] in Member.at(path, path.name).read(1024)
+
+    return enclosing([read_mask(path) for path in sorted(drawings, key=has_contours)])
 
 
 def merged(readers: Mapping[str, Callable[[Volume | None], Mask]], image: Volume | None) -> Mask:
@@ -97,7 +106,7 @@ def merged(readers: Mapping[str, Callable[[Volume | None], Mask]], image: Volume
 def read_phases(paths: Sequence[Path], image: Volume | None = None) -> Mask:
     """One mask of one file, or of several that are each of some phases."""
     if image is None and len(paths) > 1 and not any(map(is_label_map, paths)):
-        image = enclosing(list(map(read_mask, paths)))
+        image = _common_grid(paths)
     masks = [(path.name, read_mask(path, image)) for path in paths]
     first = masks[0][1]
     if len(masks) == 1:
