@@ -18,7 +18,7 @@ architecture:
   activation: relu
   bilinear: false
 recipe:
-  steps: 32000
+  steps: 22000
   batch_size: 12
   learning_rate: 0.005
   augmentation: {severe_share: 0.08}
