@@ -7,14 +7,17 @@ import pytest
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+import segwright
 from segwright_inference.pipeline import segment_study
 from segwright_inference.runtimes.loading import load_runner
 from segwright_inference.stopwatch import Stopwatch
+from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.inputs import read_volume
 from segwright_shared.io.study import Study
 from segwright_shared.metrics.masks import dice
 from segwright_shared.models.registry import BUNDLED, ModelRegistry
 from tests.support import dicom
+from tests.support.degraded import without_base
 
 
 def test_it_is_small_and_carries_its_terms_but_no_pictures(workspace):
@@ -68,3 +71,15 @@ def experts_cavity(folder, cine, phase):
             ImageDraw.Draw(drawn).polygon((4 * np.loadtxt(path)).ravel().tolist(), fill=255)
             cavity[:, :, index] = np.asarray(drawn.reduce(4)).T / 255
     return cavity
+
+
+@pytest.mark.parametrize(("missing", "is_flagged"), [(0, False), (2, True), (3, True)])
+def test_missing_basal_slices_call_for_a_review(data, missing, is_flagged):
+    cine = read_volume(data / "dicom/cine/dicom.zip")
+    ends = Volume(cine.data[..., [19, 6]], cine.affine)
+    if missing:
+        truth = Volume(experts_cavity(data / "dicom/cine", cine, 19), cine.affine)
+        ends, _ = without_base(ends, truth, missing)
+    result = segwright.segment((ends.data, ends.affine), "cardiac").result
+    codes = {warning.code for warning in result.warnings}
+    assert bool(codes & {"base_missing", "stack_incomplete"}) == result.quality.review == is_flagged

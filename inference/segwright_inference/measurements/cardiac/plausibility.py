@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from segwright_inference.measurements.cardiac.base import base_faults
 from segwright_inference.measurements.cardiac.faults import TITLES, Fault, Severity, severity_of
 from segwright_inference.measurements.cardiac.heart import Heart
 from segwright_shared.geometry.bounds import bounding_box
@@ -40,6 +41,7 @@ def shape_faults(heart: Heart, omissions: Sequence[Omission] = ()) -> list[Fault
         *_sparse(heart),
         *_cut(heart),
         *_stops_short(heart),
+        *base_faults(heart),
         *_gaps(heart),
         *_odd_right(heart),
     ]
