@@ -78,11 +78,13 @@ def _read(pair: Pair, described: Mapping[str, tuple[int, ...]]) -> Match:
 
 
 def _phases(pair: Pair, match: Match) -> Iterator[tuple[str, Mask, Mask]]:
-    """A cine gives a case for each phase."""
+    """A cine gives a case for each phase that its reference is drawn on."""
     prediction, reference, _ = match
+    is_blank = not reference.data.any()
     for phase, (found, true) in enumerate(zip(prediction.phases, reference.phases, strict=True)):
         name = f"{pair.case} phase {phase}" if reference.is_cine else pair.case
-        yield name, replace(reference, data=found), replace(reference, data=true)
+        if is_blank or true.any():
+            yield name, replace(reference, data=found), replace(reference, data=true)
 
 
 def _score_labels(prediction: Mask, reference: Mask, names: dict[str, str]) -> dict[str, Any]:

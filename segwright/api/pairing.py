@@ -1,13 +1,16 @@
 """Which predicted mask goes with which reference, in folders as people lay them out."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 from segwright_shared.errors import InputError
 from segwright_shared.io.folders import distinct, files_under, is_folder
-from segwright_shared.io.masks.reading import is_mask_file
+from segwright_shared.io.masks.reading import is_mask_file, read_mask
+from segwright_shared.io.nrrd import is_slicers
 from segwright_shared.io.readers import IMAGE_SUFFIXES, has_image_suffix, image_stem
+from segwright_shared.vocabulary.names import name_key
 
 # A name that says "mask": alone, as in x/wmh.nii.gz, or as an ending, as in x_gt.nii.gz.
 MASK_WORDS = "gt|labels?|mask|pred(iction)?|ref(erence)?|result|rtstruct|seg(mentation)?|truth|wmh"
@@ -15,6 +18,9 @@ MASK_WORD = re.compile(rf"(?i)(^|[-_. ])({MASK_WORDS})$")
 NOT_MASKS = r"(?i)\..*|images(Tr|Ts)?|.*_4d\..*"
 FIRST_CHANNEL = "_0000"  # nnU-Net's name for an image, which its results' folder inherits.
 LISTED = 8
+
+Masks = list[tuple[Path, Path]]
+"""Each mask's case, as a relative path, and its file or folder."""
 
 
 class Pair(NamedTuple):
@@ -30,10 +36,10 @@ def pair_masks(predictions: Path, references: Path) -> tuple[list[Pair], list[st
     """
     sides = [_masks(predictions), _masks(references)]
     if not (predictions.is_dir() and references.is_dir()):
-        if max(map(len, sides)) > 1:
-            raise InputError("Give two files or two folders: one mask cannot match several.")
+        sides = [_one(sides[0], predictions, references), _one(sides[1], references, predictions)]
         (_, prediction), (case, reference) = sides[0][0], sides[1][0]
         return [Pair(case.name or references.resolve().name, prediction, reference)], []
+    sides = [_by_folder(sides[0], sides[1]), _by_folder(sides[1], sides[0])]
     # A case goes by its own name, unless two share one, as the patients of two sites may.
     by_path = any(len({case.name.casefold() for case, _ in side}) < len(side) for side in sides)
     found, wanted = (_by_name(side, by_path) for side in sides)
@@ -50,18 +56,46 @@ def pair_masks(predictions: Path, references: Path) -> tuple[list[Pair], list[st
     return pairs, [name for key, (name, _) in found.items() if key not in wanted]
 
 
-def _masks(root: Path) -> list[tuple[Path, Path]]:
-    """Each mask's case, as a relative path, and its file. Images beside masks are left out."""
+def _one(masks: Masks, root: Path, other: Path) -> Masks:
+    """Beside one file, a folder of several masks must hold the structures that the file names."""
+    if len(masks) == 1:
+        return masks
+    named = set(map(name_key, read_mask(other).structures))
+    if named.isdisjoint(name_key(_stem(file)) for _, file in masks):
+        raise InputError("Give two files or two folders: one mask cannot match several.")
+    return [(Path(), root)]
+
+
+def _by_folder(masks: Masks, others: Masks) -> Masks:
+    """A folder that is named as one of the other side's cases holds a mask for each structure."""
+    cases = {case.name.removesuffix(FIRST_CHANNEL).casefold() for case, _ in others}
+    alone, folders = [], defaultdict(list)
+    for case, file in masks:
+        folder = next((x for x in case.parents if x.name and x.name.casefold() in cases), None)
+        if folder and case.name.casefold() not in cases:
+            folders[folder].append(file.parent)
+        else:
+            alone.append((case, file))
+    taken = {case for case, _ in alone}
+    # The deepest, since the image may lie above its folder of masks.
+    deepest = {case: max(x, key=lambda path: len(path.parts)) for case, x in folders.items()}
+    return sorted(alone + [(case, path) for case, path in deepest.items() if case not in taken])
+
+
+def _masks(root: Path) -> Masks:
+    """Images beside masks are left out."""
     if not is_folder(root):
         return [(Path(_stem(root)), root)]
-    marked: list[tuple[Path, Path]] = []
-    plain: list[tuple[Path, Path]] = []
+    marked: Masks = []
+    plain: Masks = []
     case_folders = set()
     files = files_under(root, skip=NOT_MASKS)
     for file in distinct(_mask_files(list(files))):
         relative = file.relative_to(root)
         name, is_marked = MASK_WORD.subn("", _stem(file))
-        (marked if is_marked else plain).append((relative.parent / name, file))
+        (marked if is_marked or is_slicers(file.name) else plain).append(
+            (relative.parent / name, file)
+        )
         if not name:
             case_folders.add(relative.parent)
     cases = {case for case, _ in marked}
@@ -86,7 +120,7 @@ def _stem(file: Path) -> str:
     return re.sub(r"(?i)\.dcm$", "", image_stem(file.name))
 
 
-def _by_name(masks: list[tuple[Path, Path]], by_path: bool) -> dict[str, tuple[str, Path]]:
+def _by_name(masks: Masks, by_path: bool) -> dict[str, tuple[str, Path]]:
     named: dict[str, tuple[str, Path]] = {}
     for case, file in masks:
         name = (case.as_posix() if by_path else case.name).removesuffix(FIRST_CHANNEL)

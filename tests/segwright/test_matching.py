@@ -82,3 +82,21 @@ def test_a_folder_of_dicom_masks_is_scored(tmp_path, kind):
     write_outputs(found, tmp_path / "segs/a", ["seg"])
     for sides in (("maps", "drawn"), ("drawn", "maps"), ("drawn", "drawn"), ("segs", "drawn")):
         assert dices(evaluate(*(tmp_path / side for side in sides))) == dict.fromkeys(LABELS, 1)
+
+
+def test_a_folder_with_a_mask_for_each_structure_is_one_case(tmp_path):
+    for case in "ab":
+        ours = save_named(MASK, OURS, tmp_path / f"found/{case}/mask.nii.gz")
+        write_nifti(MASK, tmp_path / f"true/{case}/ct.nii.gz")
+        for name, (value,) in OURS.items():
+            binary = replace(MASK, data=MASK.data == value)
+            write_nifti(binary, tmp_path / f"true/{case}/segmentations/{name}.nii.gz")
+    for sides in (("found", "true"), ("true", "found"), (ours, "true/a/segmentations")):
+        assert dices(evaluate(*(tmp_path / side for side in sides))) == dict.fromkeys(LABELS, 1)
+
+
+def test_only_the_phases_that_were_drawn_are_scored(tmp_path):
+    write_nifti(replace(MASK, data=heart(4)), tmp_path / "found.nii")
+    write_nifti(replace(MASK, data=heart(4) * np.uint8([1, 0, 1, 0])), tmp_path / "true.nii")
+    report = evaluate(tmp_path / "found.nii", tmp_path / "true.nii")
+    assert report["dice"] == 1 and list(report["cases"]) == ["true phase 0", "true phase 2"]
