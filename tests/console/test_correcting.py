@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 import segwright
 from segwright_gateway.pacs.outbox import Outbox
 from segwright_shared.labels import Label
+from tests.support.brains import brain, publish_lesion_model
 from tests.support.browser import (
     as_file,
     beating_heart,
@@ -161,6 +162,31 @@ def test_end_systole_is_found_by_button_and_a_phase_by_the_curve(page, gateway):
     page.mouse.wheel(0, 100)
     page.keyboard.press("ArrowLeft")
     expect(phase).to_have_value("10")
+
+
+def test_a_new_lesion_is_jumped_to_and_erased(page, gateway, served_workspace):
+    publish_lesion_model(served_workspace)
+    page.reload()
+    old, new, gone = ((-15, 10, 5), 8), ((20, -20, -15), 3), ((5, -5, 21), 4)
+    now, before = (brain(lesions, (2, 2, 4))[0] for lesions in ([old, new], [old, gone]))
+    now, before = (nibabel.Nifti1Image(each.data, each.affine) for each in (now, before))
+    expect(page.locator(".prior")).to_be_hidden()
+    page.get_by_label("Model").first.select_option("lesions")
+    page.locator(".prior input[multiple]").set_input_files(as_file(before, "before.nii.gz"))
+    upload(page, "lesions", as_file(now.as_reoriented(np.array([[1, -1], [2, 1], [0, -1]]))))
+    job = shown_job(page)
+    expect(page.locator(".scrolled .badge")).to_have_text(["new", "resolved", "stable"])
+
+    press(page, "Lesion 2")
+    row = gateway.request("GET", job).json()["result"]["lesions"]["table"][1]
+    expect(page.get_by_role("slider", name="Slice")).to_have_value(str(row["slice"] - 1))
+    drawn = coloured(screen(page))
+    assert drawn[len(drawn) // 2, drawn.shape[1] // 2]
+    for index in range(row["slice"] - 2, row["slice"] + 1):
+        page.get_by_role("slider", name="Slice").fill(str(index))
+        press(page, "Clear from slice")
+    save(page)
+    expect(page.locator(".scrolled .badge")).to_have_text(["resolved", "stable"])
 
 
 def test_a_structure_that_is_unticked_while_the_images_load_is_not_drawn(page, gateway):

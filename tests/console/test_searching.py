@@ -6,6 +6,10 @@ from playwright.sync_api import expect
 from segwright_gateway.console.report import search_report
 from segwright_searcher.planning.mdgru import MD_GRU
 from segwright_searcher.progress import Iteration, Search, TrialSummary
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.workspace.paths import SEARCH_PROGRESS, WORST_CASES
+from tests.support.browser import as_file, finished_job, open_job, press
+from tests.support.http import nifti_bytes
 from tests.support.training import add_phantoms
 
 HAS_COLOUR = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height)
@@ -43,7 +47,9 @@ def test_the_report_needs_no_server_and_keeps_text_as_text(visitor, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_search_is_followed_to_its_model(page, served_workspace, tmp_path):
+def test_a_search_is_followed_to_its_model_which_then_learns_from_reviews(
+    page, gateway, served_workspace, tmp_path, user, faults
+):
     page.get_by_role("link", name="Searches").click()
     expect(page.get_by_text("segwright dataset add")).to_be_visible()
     add_phantoms(served_workspace, tmp_path)
@@ -54,12 +60,18 @@ def test_a_search_is_followed_to_its_model(page, served_workspace, tmp_path):
         page.get_by_label("Model name").fill(name)
         page.get_by_label("Time budget").fill(budget)
         page.keyboard.press("Enter")
-        expect(page.get_by_role("heading", name=f"Search for {name}")).to_be_visible()
 
+    start("ring", "a while")
+    expect(page.locator(".field", has_text="Time budget")).to_contain_text("Give a time of")
+    assert "400" in faults.pop()
     start("ring", "45s")
+    expect(page.get_by_role("heading", name="Search for ring")).to_be_visible()
     expect(page.get_by_text("Time left")).to_be_visible()
     expect(page.get_by_role("link", name="ring:1")).to_be_visible()
     expect(page.get_by_role("columnheader", name="Network found")).to_be_visible()
+    dice = gateway.request("GET", "/v1/models/ring").json()["scores"]["dice"]["mean"]
+    expect(page.locator(".tiles").first).to_contain_text(f"Mean Dice{dice:.3f}")
+    first_search = page.url
     with page.expect_download() as saved:
         page.get_by_role("button", name="Download report").click()
     assert "<title>Search for ring" in saved.value.path().read_text()
@@ -67,6 +79,42 @@ def test_a_search_is_followed_to_its_model(page, served_workspace, tmp_path):
     expect(page.get_by_role("row", name="Crescent")).to_be_visible()
     expect(page.locator(".cases img").first).to_be_visible()
 
+    for seed in 100, 101:
+        job = finished_job(gateway, "ring", as_file(nifti_bytes(seed, 64, 8)))
+        open_job(page, gateway, job)
+        press(page, "Accept")
+        expect(page.get_by_text("Accepted by")).to_be_visible()
+    page.get_by_role("link", name="Learn").click()
+    press(page, "Keep as a dataset")
+    expect(page.get_by_text("2 cases of 2 patients")).to_be_visible()
+    page.get_by_label("Time budget").fill("5s")
+    press(page, "Fine-tune")
+    page.get_by_role("link", name="Compare the two versions").click()
+    expect(page.get_by_text("Both are scored on the same patients")).to_be_visible()
+    expect(page.get_by_role("columnheader", name="Version 1, in use")).to_be_visible()
+    press(page, "Promote this version")
+    expect(page.get_by_role("link", name="Version 2")).to_contain_text("in use")
+    page.goto(first_search)
+    expect(page.get_by_text("ring:2 is in use")).to_be_visible()
+
     start("unwanted", "1h")
-    page.get_by_role("button", name="Cancel search").click()
+    page.get_by_role("button", name="Cancel search").hover()
+    page.mouse.down()
+    shown = page.locator(".tiles").inner_text()
+    expect(page.locator(".tiles")).not_to_have_text(shown, use_inner_text=True)  # A poll came.
+    page.mouse.up()
     expect(page.locator(".badge")).to_have_text("cancelled")
+    assert "Cancel this search" in user.questions[-1]
+
+    (served_workspace.searches / page.url.rpartition("/")[2] / SEARCH_PROGRESS).write_text("{")
+    page.get_by_role("link", name="Searches").click()
+    expect(page.locator(".list .badge")).to_have_text(["failed", "done", "done"])
+    page.get_by_role("link", name="Open").first.click()
+    expect(page.get_by_text("Its record is damaged")).to_be_visible()
+    assert str(served_workspace.root) not in page.content()
+
+    (ModelRegistry(served_workspace).get("ring:1").folder / WORST_CASES / "0.png").unlink()
+    page.goto(f"{gateway.url}/#/models/ring/1")
+    expect(page.get_by_text("This picture is missing")).to_be_visible()
+    expect(page.locator(".cases img").first).to_be_visible()
+    assert "404" in faults.pop()

@@ -143,7 +143,7 @@ def test_a_bad_file_is_refused_and_its_job_can_be_retried_and_deleted(page, gate
     assert gateway.request("GET", f"/v1/jobs/{job['id']}").status_code == 404
 
 
-def test_a_model_is_rolled_back_and_its_card_stays_text(page, gateway, served_workspace):
+def test_a_model_is_rolled_back_and_its_card_stays_text(page, gateway, served_workspace, user):
     publish_threshold_model(served_workspace, "twice", labels=["<b>bold</b>"])
     publish_threshold_model(served_workspace, "twice")
     page.get_by_role("link", name="Models").click()
@@ -153,4 +153,5 @@ def test_a_model_is_rolled_back_and_its_card_stays_text(page, gateway, served_wo
     expect(page.get_by_role("cell", name="<b>bold</b>", exact=True)).to_be_visible()
     page.get_by_role("button", name="Roll back").click()
     expect(page.get_by_role("link", name="Version 1")).to_contain_text("in use")
+    assert "It has other labels: 1 <b>bold</b>, in place of 1 bright" in user.questions[0]
     assert gateway.request("GET", "/v1/models/twice").json()["version"] == 1

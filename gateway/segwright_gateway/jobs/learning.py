@@ -62,7 +62,7 @@ def _cases(jobs: JobStore, job: Job, scratch: Path) -> Iterator[tuple[str, RawCa
         images, labels = np.stack([x.phases[phase] for x in study.channels]), mask.phases[phase]
         if labels.any() or not mask.is_cine:  # An empty phase was not drawn.
             np.savez(path := scratch / f"{id}.npz", images=images, mask=labels, affine=mask.affine)
-            case = RawCase(id, _patient(study) or job.id, partial(_read, path))
+            case = RawCase(id, _patient(study) or job.id, partial(_read, path), undrawn=())
             yield hashlib.sha256(images.tobytes()).hexdigest(), case
 
 

@@ -11,6 +11,7 @@ from segwright_inference.measurements.vitals import FROM_HEADER, Vitals
 from segwright_inference.outputs.formats import usual_formats
 from segwright_inference.outputs.writing import write_outputs
 from segwright_inference.pipeline import segment_files
+from segwright_inference.prior import with_prior
 from segwright_inference.result import Result
 from segwright_inference.segmentation import Segmentation
 from segwright_shared.channels import Channel
@@ -30,6 +31,9 @@ class RequestInput(FrozenRecord):
     path: str = "."
     channel: str | None = None
 
+    def among(self, files: Path) -> Input:
+        return Input(files / self.path, self.channel)
+
 
 class SegmentationRequest(FrozenRecord):
     """`model` is `name:version`. Without `formats`, the usual ones for the input are written."""
@@ -43,7 +47,7 @@ class SegmentationRequest(FrozenRecord):
     prior: tuple[RequestInput, ...] = ()
 
     def inputs_in(self, files: Path) -> list[Input]:
-        return [Input(files / each.path, each.channel) for each in self.inputs]
+        return [each.among(files) for each in self.inputs]
 
     def run(self, models: ModelRegistry, files: Path, out: Path) -> Result:
         return self.write(self.segment(models, files), out)
@@ -55,8 +59,14 @@ class SegmentationRequest(FrozenRecord):
             series=self.series,
             crf=self.crf,
             formats=self.formats,
-            prior=[Input(files / each.path, each.channel) for each in self.prior],
+            prior=[each.among(files) for each in self.prior],
         )
+
+    def compared(self, corrected: Segmentation, models: ModelRegistry, files: Path) -> Segmentation:
+        """With the prior scan, if the request has one, as the model's own mask was."""
+        if not (prior := [each.among(files) for each in self.prior]):
+            return corrected
+        return with_prior(corrected, segment_files(prior, models.get(self.model), crf=self.crf))
 
     def write(self, segmentation: Segmentation, out: Path) -> Result:
         out.mkdir()

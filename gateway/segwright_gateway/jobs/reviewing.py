@@ -18,8 +18,9 @@ from segwright_inference.result import Result
 from segwright_shared.atomic import staged
 from segwright_shared.errors import ConflictError, InputError
 from segwright_shared.geometry.volume import Volume
+from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.workspace.locks import lock
-from segwright_shared.workspace.paths import JOB_REVIEW
+from segwright_shared.workspace.paths import JOB_INPUT, JOB_REVIEW
 
 
 class Reviewer:
@@ -70,6 +71,8 @@ class Reviewer:
             es_phase=es_phase,
         )
         request, draft = self.record.request, scratch / "output"
+        models = ModelRegistry(self.jobs.workspace)
+        segmentation = request.compared(segmentation, models, self.folder / JOB_INPUT)
         formats = [name for name in request.formats if not FORMATS[name].needs_probabilities]
         result = request.replace(formats=formats).write(segmentation, draft)
         with self._turn():

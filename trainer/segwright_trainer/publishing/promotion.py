@@ -34,7 +34,7 @@ def promotion_blocker(
     except SegwrightError:
         return None
     old = current.card
-    if old.version == new.version or (new.scores.source and old.reference == new.training.parent):
+    if old.version == new.version:
         return None
     keeps = (
         f"so {old.reference} keeps the name. To use {new.reference} instead, run "
@@ -42,6 +42,8 @@ def promotion_blocker(
     )
     if isinstance(request := evaluation.session.request, Publication) and not request.promote:
         return f"This version waits to be compared, {keeps}"
+    if new.scores.source and old.reference == new.training.parent:
+        return None
     if difference := _difference(new.method, old.method):
         return f"This version {difference}, {keeps}"
     dataset = evaluation.session.dataset

@@ -1,8 +1,11 @@
-import { el, fill } from "../common/dom.js";
+import { button, el, fill } from "../common/dom.js";
 import { counted, size } from "../common/format.js";
 
-/** Where a user drops or chooses files or folders. `onChoice` gets the files, each with a `path`. */
-export function dropzone(onChoice) {
+/**
+ * Where a user drops or chooses files or folders. `invitation` is its title and hint while it is
+ * empty, and `onChoice` gets the files, each with a `path`.
+ */
+export function dropzone(invitation, onChoice) {
   const summary = el("div", { role: "status" });
   function choose(all) {
     const files = all.filter((file) => !file.name.startsWith("."));
@@ -10,11 +13,10 @@ export function dropzone(onChoice) {
     const bytes = files.reduce((sum, file) => sum + file.size, 0);
     const named =
       files.length > 3 ? counted(files.length, "file") : files.map((f) => f.name).join(", ");
-    const [title, hint] = files.length
-      ? [named, size(bytes)]
-      : ["Drop studies here", "DICOM folders, zips or NIfTI files. Each study becomes a job."];
+    const [title, hint] = files.length ? [named, size(bytes)] : invitation;
     fill(summary, el("strong", title), el("p.muted", hint));
     zone.classList.toggle("chosen", files.length > 0);
+    remove.hidden = !files.length;
     onChoice(files);
   }
   function picker(text, properties) {
@@ -23,8 +25,9 @@ export function dropzone(onChoice) {
       choose([...input.files]);
       input.value = "";
     };
-    return [el("button", { type: "button", onclick: () => input.click() }, text), input];
+    return [button("button", text, () => input.click()), input];
   }
+  const remove = button("button.quiet", "Clear", () => choose([]));
   const zone = el(
     "div.dropzone",
     summary,
@@ -32,6 +35,7 @@ export function dropzone(onChoice) {
       "div.actions",
       picker("Choose files", { multiple: true }),
       picker("Choose a folder", { webkitdirectory: true }),
+      remove,
     ),
   );
   zone.ondragover = (event) => {

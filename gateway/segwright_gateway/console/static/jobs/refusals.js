@@ -4,18 +4,22 @@ import { action, api, query, report } from "../common/api.js";
 import { el, fill, notice, panel } from "../common/dom.js";
 import { sentence } from "../common/format.js";
 
-const needsSeries = ({ id, error }) => id && /--series|There is no image series/.test(error ?? "");
+const OF_PRIOR = /^In the prior scan/;
+const SERIES = /--series|There is no image series/;
+const needsSeries = ({ id, error }) => id && SERIES.test(error) && !OF_PRIOR.test(error);
 
 /** The server calls files by numbers, since a name can be a patient's, and advises on flags. */
 export function reason(job) {
   const { error, label } = job;
   if (!error) return undefined;
+  if (OF_PRIOR.test(error) && SERIES.test(error))
+    return "The prior scan holds several series or patients. Choose only the files to compare with.";
   if (/holds more than one patient/.test(error)) return "These files are of more than one patient.";
   if (needsSeries(job)) return sentence(error.replace(/ in .*? fit /, " fit ").split(/[:.] /)[0]);
   const isOneFile = /^[^,]+\.\w+$/.test(label ?? "");
   return sentence(
     error
-      .replace(/\bfiles-\d+/g, "the chosen files")
+      .replace(/\b(files|prior)-\d+/g, "the chosen files")
       .replace(/\bupload-(\d+)(_[\w-]+)?/g, (_, n) => (isOneFile ? "the file" : `file ${n}`))
       .replace(/: give each as CHANNEL=PATH.*/, ". Say which file shows which."),
   );

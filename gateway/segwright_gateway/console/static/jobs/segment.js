@@ -1,7 +1,18 @@
 // Choosing studies and a model. A refusal leaves the form as it was, to be corrected.
 
 import { api, query } from "../common/api.js";
-import { complain, el, empty, field, fill, heading, panel, select, update } from "../common/dom.js";
+import {
+  complain,
+  el,
+  empty,
+  field,
+  fill,
+  heading,
+  notice,
+  panel,
+  select,
+  update,
+} from "../common/dom.js";
 import { words } from "../common/format.js";
 import { channelsOf, labelsOf } from "../common/labels.js";
 import { TABLES } from "../common/tables.js";
@@ -9,6 +20,9 @@ import { dropzone } from "./dropzone.js";
 import { failure, seriesChooser } from "./refusals.js";
 import { studiesIn } from "./studies.js";
 import { followUploads, upload, uploadList } from "./uploads.js";
+
+const STUDIES = ["Drop studies here", "DICOM folders, zips or NIfTI files. Each becomes a job."];
+const PRIOR = ["Prior scan, if there is one", "To find the lesions that have changed since."];
 
 // With the word that a refusal names each by.
 const VITALS = [
@@ -27,6 +41,7 @@ export async function segmentPage(root, { parts: [asked], signal }) {
     );
   }
   let files = [];
+  let priorFiles = [];
   let roles = [];
   let found = Promise.resolve([]);
   const model = select(
@@ -53,6 +68,7 @@ export async function segmentPage(root, { parts: [asked], signal }) {
       roleFields,
       roles.map((role, index) => field(`${files[index].name} shows`, role)),
     );
+    prior.element.hidden = !labelsOf(card).some((label) => label.kind === "lesions");
     start.disabled = !files.length;
     const asking = (found = studiesIn(files, channels));
     const { length } = await asking;
@@ -66,26 +82,39 @@ export async function segmentPage(root, { parts: [asked], signal }) {
     const [chosen, isOne, finding] = [files, together.checked, found];
     const fields = new Map(roles.map((role, index) => [chosen[index], role.value]));
     const path = `models/${model.value}/jobs?${options.query()}`;
+    const earlier = prior.element.hidden ? [] : priorFiles;
+    earlier.forEach((file) => fields.set(file, "prior"));
+    function restore() {
+      zone.choose(chosen);
+      prior.choose(earlier);
+      together.checked = isOne;
+    }
     zone.choose([]);
+    prior.choose([]);
     const studies = isOne ? [chosen] : await finding;
-    const uploads = studies.map((study) => upload(path, study, fields));
-    if (uploads.length === 1) await conclude(uploads[0], chosen, isOne);
+    if (earlier.length && studies.length > 1) {
+      restore();
+      return fill(refusal, notice("error", "A prior scan is compared with one study at a time"));
+    }
+    const uploads = studies.map((study) => upload(path, [...study, ...earlier], fields));
+    if (uploads.length === 1) await conclude(uploads[0], restore);
   }
 
   /** A study that is sent alone leads to its result, unless the user has moved on to another. */
-  async function conclude(one, chosen, wasOne) {
+  async function conclude(one, restore) {
     const job = await one.ended;
     if (signal.aborted || files.length || !one.isAlone()) return;
     one.dismiss();
     if (job.status === "done") return location.assign(`#/jobs/${job.id}`);
-    zone.choose(chosen);
-    together.checked = wasOne;
+    restore();
     if (!job.id && options.blame(job.error)) return;
     const follow = () => location.assign(`#/jobs/${job.id}`);
     fill(refusal, failure(job), seriesChooser(job, follow));
   }
 
-  const zone = dropzone((chosen) => {
+  const prior = dropzone(PRIOR, (chosen) => (priorFiles = chosen));
+  prior.element.classList.add("prior");
+  const zone = dropzone(STUDIES, (chosen) => {
     files = chosen;
     together.checked = false;
     fill(refusal);
@@ -98,6 +127,7 @@ export async function segmentPage(root, { parts: [asked], signal }) {
     split,
     roleFields,
     el("div", field("Model", model), about),
+    prior.element,
     options.element,
     start,
   );

@@ -31,11 +31,11 @@ export function downloads(job) {
   const button = (selector, text, path, name) =>
     action(selector, text, () => download(`jobs/${job.id}/${path}`, fileName(job, name)));
   function file(name) {
-    const phase = job.result.key_phases.find((one) => name === `seg-${one.name}.dcm`);
-    const index = name.match(/^seg-phase(\d+)/)?.[1];
+    const [, kind, when, index] = name.match(/^(seg|rtstruct)-(phase(\d+)|\w+)\.dcm/) ?? [];
+    const phase = job.result.key_phases.find((one) => one.name === when);
     const moment = phase?.title ?? (index && `phase ${Number(index) + 1}`);
     const known = TITLES.find(([pattern]) => pattern.test(name))?.[1];
-    const text = moment ? `SEG, ${moment}` : (known ?? name);
+    const text = moment ? `${kind.toUpperCase()}, ${moment}` : (known ?? name);
     return button("button", text, `files/${encodeURIComponent(name)}`, name);
   }
   const setOf = (name) =>
