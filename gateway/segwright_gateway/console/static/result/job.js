@@ -44,7 +44,7 @@ export async function jobPage(root, { parts: [id], signal }) {
 async function showResult(root, first, card, onChange, signal) {
   const labels = labelsOf(card);
   const stage = el("div.stage", progress("Loading the images…"));
-  const [warnings, figures, phases, files] = [0, 1, 2, 3].map(() => el("div.stack"));
+  const [warnings, findings, phases, figures, files] = [0, 1, 2, 3, 4].map(() => el("div.stack"));
   let viewer, curve;
   const structures = structuresPanel(labels, (shown) => viewer?.change({ labels: shown }));
   const review = reviewPanel(first, show, signal);
@@ -55,7 +55,9 @@ async function showResult(root, first, card, onChange, signal) {
     onChange(job);
     fill(warnings, result.warnings.map(warningOf(result)));
     const lesions = lesionPanel(result, (voxel) => viewer?.showVoxel(voxel));
-    fill(figures, measurementPanels(result), lesions);
+    const [headline, ...others] = measurementPanels(result);
+    fill(findings, headline, lesions);
+    fill(figures, others);
     structures.show(result);
     curve = volumeCurve(labels, result, (phase) => viewer?.showPhase(phase));
     fill(phases, curve?.element);
@@ -66,7 +68,7 @@ async function showResult(root, first, card, onChange, signal) {
     structures.showPhase(phase);
     curve?.showPhase(phase);
   }
-  const side = el("div.stack", review.element, structures.element, phases, figures);
+  const side = el("div.stack", review.element, findings, phases, structures.element, figures);
   fill(root, warnings, el("div.result", stage, side), files);
   show(first);
   try {

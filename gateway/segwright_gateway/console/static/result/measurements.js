@@ -22,7 +22,7 @@ export function measurementPanels({ measurements, remarks, caveats, polar_maps: 
       ? panel(null, el("div.figures", figures(title, members)), index === 0 && notes)
       : panel(title, el("p", "Not given, because it could not be trusted. See the warning above.")),
   );
-  return [tables, maps.length > 0 && panel(null, bullseye(maps))];
+  return [...tables, maps.length > 0 && panel(null, bullseye(maps))];
 }
 
 /** A row for each title, with the headline ones first, and a column for each group. */
