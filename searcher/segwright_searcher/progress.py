@@ -66,13 +66,15 @@ class Published(FrozenRecord):
 class Search(StoredRecord):
     """A search as users see it. `gmac` is multiply-adds for one training sample, in billions.
 
-    `warnings` are those of the model that it published. After cross-validation, `out_of_fold` is
-    the folder of each case's mask, as made by the network that it was held out of.
+    One that `is_training` only trains its starting network. `warnings` are those of the model that
+    it published. After cross-validation, `out_of_fold` is the folder of each case's mask, as made
+    by the network that it was held out of.
     """
 
     id: str
     dataset: str
     name: str
+    is_training: bool = False
     status: Literal["queued", "running", "done", "failed", "cancelled"] = "queued"
     stage: str = "waiting for the searcher"
     created: datetime

@@ -152,6 +152,7 @@ class SearchStore:
             id=f"{now:%Y%m%d-%H%M%S}-{now.microsecond:05x}{uuid.uuid4().hex[:3]}",
             dataset=request.dataset,
             name=request.name,
+            is_training=not request.search,
             created=now,
             budget_s=request.budget_s,
             seconds_left=request.budget_s,

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader
 
 from segwright.cohort.finding import FoundStudy
 from segwright.cohort.receipts import StudyFolder
-from segwright_inference.result import INVALIDATING
+from segwright_inference.outputs.columns import is_implausible, numbers_in
 from segwright_shared.atomic import staged
 from segwright_shared.spreadsheets import write_csv
 
@@ -37,33 +37,11 @@ class Outcome:
         return self.result["quality"]["review"] if self.result else None
 
     @property
-    def is_implausible(self) -> bool:
-        return any(each["code"] in INVALIDATING for each in self.result.get("warnings", ()))
-
-    @property
     def trust(self) -> tuple[float, ...]:
         """Sorts the most doubtful first."""
         quality = self.result["quality"]
         expected = quality["expected_dice"] or 0, -len(quality["reasons"]), self.confidence or 0
-        return not self.is_implausible, not self.review, *expected
-
-    @property
-    def numbers(self) -> dict[str, float | None]:
-        """A cine's volumes by phase stay in its result.json."""
-        volumes = self.result.get("volumes_ml", {}).items()
-        return {
-            **{each["name"]: each["value"] for each in self.result.get("measurements", ())},
-            **{
-                f"{label}_ml": None if self.is_implausible else ml
-                for label, ml in volumes
-                if not isinstance(ml, list)
-            },
-            **{
-                f"{each['name']}_{region}": value
-                for each in self.result.get("polar_maps", ())
-                for region, value in enumerate(each["values"], 1)
-            },
-        }
+        return not is_implausible(self.result), not self.review, *expected
 
 
 @dataclass
@@ -85,7 +63,7 @@ class Cohort:
     @property
     def rows(self) -> list[dict[str, Any]]:
         """Those of results.csv."""
-        numbers = {name: each.numbers for name, each in self.studies.items()}
+        numbers = {name: numbers_in(each.result) for name, each in self.studies.items()}
         blank = dict.fromkeys(column for own in numbers.values() for column in own)
         return [
             {

@@ -6,11 +6,13 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
+from segwright_shared.models.registry import ModelRegistry
 from tests.support import dicom
 from tests.support.archives import scan
 from tests.support.browser import as_file, finished_job, open_job, press, shown_job, upload
 from tests.support.hearts import heart
 from tests.support.http import TOKEN, nifti_bytes
+from tests.support.models import publish_threshold_model
 
 
 def scans(*names):
@@ -110,6 +112,18 @@ def test_of_two_patients_one_is_chosen_from_a_list(page, gateway):
     press(page, "Use these series")
     series = gateway.request("GET", shown_job(page)).json()["result"]["series"]
     assert [each["uid"] for each in series if each["channel"]] == [other[0].SeriesInstanceUID]
+
+
+def test_a_result_outlasts_its_model(page, gateway, served_workspace, faults):
+    publish_threshold_model(served_workspace, "brief")
+    job = finished_job(gateway, "brief", *scans("a"))
+    ModelRegistry(served_workspace).delete("brief", [1])
+    page.goto(f"{gateway.url}/#{job.removeprefix('/v1')}")
+    expect(page.get_by_text("brief:1 has been deleted")).to_be_visible()
+    expect(page.get_by_role("img", name="Preview")).to_be_visible()
+    press(page, "Accept")
+    expect(page.get_by_text("Accepted by")).to_be_visible()
+    assert "404" in faults.pop()
 
 
 def test_every_phases_seg_is_folded_away_and_in_one_zip(page, gateway):

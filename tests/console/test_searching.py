@@ -104,7 +104,7 @@ def test_a_search_is_followed_to_its_model_which_then_learns_from_reviews(
     expect(page.locator(".tiles")).not_to_have_text(shown, use_inner_text=True)  # A poll came.
     page.mouse.up()
     expect(page.locator(".badge")).to_have_text("cancelled")
-    assert "Cancel this search" in user.questions[-1]
+    assert "publish no model" in user.questions[-1]
 
     (served_workspace.searches / page.url.rpartition("/")[2] / SEARCH_PROGRESS).write_text("{")
     page.get_by_role("link", name="Searches").click()

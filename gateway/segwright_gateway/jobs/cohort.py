@@ -1,6 +1,7 @@
 """Jobs as the rows of a cohort's table."""
 
 from segwright_gateway.jobs.store import Job
+from segwright_inference.outputs.columns import numbers_in
 from segwright_inference.result import Result
 
 
@@ -23,11 +24,9 @@ def cohort_row(job: Job) -> dict[str, object]:
 
 
 def _cells(result: Result) -> dict[str, object]:
-    volumes = {f"{name}_ml": ml for name, ml in result.volumes_ml.items() if isinstance(ml, float)}
     return {
         "review": result.quality.review,
         "expected_dice": result.quality.expected_dice,
-        "warnings": " ".join(dict.fromkeys(warning.code for warning in result.warnings)),
-        **volumes,
-        **{each.name: each.value for each in result.all_measurements},
+        "warnings": " ".join(f"{each.code}: {each.message}" for each in result.warnings),
+        **numbers_in(result.model_dump(mode="json")),
     }

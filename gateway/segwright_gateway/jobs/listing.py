@@ -35,7 +35,7 @@ class Summary(NamedTuple):
         quality = job.result.quality if job.result else None
         is_open = quality is not None and job.review.state == "unreviewed"
         is_doubtful = is_open and quality is not None and quality.review
-        marks = {job.review.state: quality, "doubtful": is_doubtful, "held": job.held}
+        marks = {job.review.state: quality, "doubtful": is_doubtful, "held": is_open and job.held}
         expected = quality.expected_dice if quality else None
         return cls(
             job.status,

@@ -144,9 +144,9 @@ const row = (job, refresh) => [
   ),
   [
     el("span.unbroken", { title: `Sent by ${job.owner}` }, moment(job.created)),
-    el("p.muted.small", source(job), job.expires && ` · expires ${moment(job.expires)}`),
+    job.expires && el("p.muted.small.unbroken", `Expires ${moment(job.expires)}`),
   ],
-  job.model,
+  [job.model, el("p.muted.small", source(job))],
   el("div.finding", job.result ? reviewBadges(job) : stateBadge(job)),
   reason(job) ?? finding(job.result),
   el(

@@ -22,7 +22,7 @@ import { studiesIn } from "./studies.js";
 import { followUploads, upload, uploadList } from "./uploads.js";
 
 const STUDIES = ["Drop studies here", "DICOM folders, zips or NIfTI files. Each becomes a job."];
-const PRIOR = ["Prior scan, if there is one", "To find the lesions that have changed since."];
+const PRIOR = ["Drop it here", "To find the lesions that have changed since."];
 
 // With the word that a refusal names each by.
 const VITALS = [
@@ -68,7 +68,7 @@ export async function segmentPage(root, { parts: [asked], signal }) {
       roleFields,
       roles.map((role, index) => field(`${files[index].name} shows`, role)),
     );
-    prior.element.hidden = !labelsOf(card).some((label) => label.kind === "lesions");
+    priorField.hidden = !labelsOf(card).some((label) => label.kind === "lesions");
     start.disabled = !files.length;
     const asking = (found = studiesIn(files, channels));
     const { length } = await asking;
@@ -82,7 +82,7 @@ export async function segmentPage(root, { parts: [asked], signal }) {
     const [chosen, isOne, finding] = [files, together.checked, found];
     const fields = new Map(roles.map((role, index) => [chosen[index], role.value]));
     const path = `models/${model.value}/jobs?${options.query()}`;
-    const earlier = prior.element.hidden ? [] : priorFiles;
+    const earlier = priorField.hidden ? [] : priorFiles;
     earlier.forEach((file) => fields.set(file, "prior"));
     function restore() {
       zone.choose(chosen);
@@ -113,7 +113,7 @@ export async function segmentPage(root, { parts: [asked], signal }) {
   }
 
   const prior = dropzone(PRIOR, (chosen) => (priorFiles = chosen));
-  prior.element.classList.add("prior");
+  const priorField = el("div.stack.prior", "Prior scan, if there is one", prior.element);
   const zone = dropzone(STUDIES, (chosen) => {
     files = chosen;
     together.checked = false;
@@ -127,7 +127,7 @@ export async function segmentPage(root, { parts: [asked], signal }) {
     split,
     roleFields,
     el("div", field("Model", model), about),
-    prior.element,
+    priorField,
     options.element,
     start,
   );
@@ -139,7 +139,7 @@ export async function segmentPage(root, { parts: [asked], signal }) {
 function moreOptions() {
   const series = el("input", { placeholder: "Found automatically" });
   const crf = select([
-    ["", "As the model was validated"],
+    ["", "The model's choice"],
     ["true", "On"],
     ["false", "Off"],
   ]);

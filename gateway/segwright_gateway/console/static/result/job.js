@@ -38,11 +38,16 @@ export async function jobPage(root, { parts: [id], signal }) {
   fill(root, top, content);
   const job = await watch(`jobs/${id}`, signal, show, { isFinal: (job) => !isActive(job) });
   if (!job?.result) return fill(content, job && seriesChooser(job, reload));
-  await showResult(content, job, await api(`models/${job.model}`), show, signal);
+  const card = await api(`models/${job.model}`).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+  await showResult(content, job, card, show, signal);
 }
 
+/** A result can outlast its model, and then has no `card`. */
 async function showResult(root, first, card, onChange, signal) {
-  const labels = labelsOf(card);
+  const names = Object.keys(first.result.volumes_ml).map((name) => ({ name }));
+  const labels = labelsOf(card ?? { method: { labels: names } });
   const stage = el("div.stage", progress("Loading the images…"));
   const [warnings, findings, phases, figures, files] = [0, 1, 2, 3, 4].map(() => el("div.stack"));
   let viewer, curve;
@@ -72,6 +77,7 @@ async function showResult(root, first, card, onChange, signal) {
   fill(root, warnings, el("div.result", stage, side), files);
   show(first);
   try {
+    if (!card) throw new Error(`The model ${first.model} has been deleted.`);
     const [{ openViewer }, { openEditor }] = await Promise.all([
       import("./viewer.js"),
       import("./editor.js"),

@@ -188,10 +188,7 @@ export function reviewPanel(job, onChange, signal) {
 }
 
 function quality({ quality: { expected_dice: expected, reasons }, mask_source: source }) {
-  const dice = `Expected Dice ${expected === null ? "is not known" : number(expected, 2)}.`;
-  const doubt = reasons.length
-    ? `${counted(reasons.length, "reason")} to check it: see above.`
-    : "Nothing calls for a review.";
-  if (source === "user") return `A person has changed this mask. ${reasons.length ? doubt : ""}`;
-  return `${dice} ${doubt}`;
+  const dice = `Expected Dice ${expected === null ? "is not known" : `is ${number(expected, 2)}`}.`;
+  const doubts = reasons.length > 0 && ` See the ${counted(reasons.length, "doubt")} above.`;
+  return [source === "user" ? "A person has changed this mask." : dice, doubts];
 }

@@ -24,7 +24,7 @@ export async function learnPage(root, { parts: [asked] }) {
           "2. Fine-tune a model",
           el(
             "p.muted",
-            "The new version is shown beside its parent, and is used once you promote it. The parent drew the accepted masks, so it scores highly on them.",
+            "The new version is shown beside its parent, and is used once you promote it.",
           ),
           kept && notice("note", `Kept as ${kept.name}`, el("p", made)),
           tuningForm(cards, datasets, model, kept?.name),

@@ -117,7 +117,7 @@ function scores(card) {
     number(labels[name]?.volume_ratio, 2),
     ...(parent ? [number(parent.labels[name], 3)] : []),
   ];
-  const headers = ["Structure", "Dice", "HD95 in mm", "Volume error in %", "Volume / expert's"];
+  const headers = ["Structure", "Dice", "HD95 in mm", "Volume error in %", "Volume / reference"];
   return panel(
     null,
     tiles([

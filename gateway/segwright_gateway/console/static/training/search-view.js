@@ -5,6 +5,12 @@ import { badge, el, fill, notice, panel, tiles, update } from "../common/dom.js"
 import { counted, duration, isActive, moment, number, size, words } from "../common/format.js";
 import { comparison } from "./architecture.js";
 
+// Here a link to the two versions takes its place.
+const COMMAND_ADVICE = / To use \S+ instead, run `.*`\./;
+
+export const titleOf = ({ is_training, name }) =>
+  `${is_training ? "Training of" : "Search for"} ${name}`;
+
 export const subtitle = (search) =>
   `Dataset ${search.dataset} · started ${moment(search.created)} · budget ${duration(search.budget_s)}`;
 
@@ -48,7 +54,7 @@ export function searchView(showModel) {
 }
 
 function overview(search, showModel) {
-  const active = isActive(search);
+  const [active, hasTrials] = [isActive(search), !search.is_training];
   const failures = search.trials.filter((trial) => trial.error);
   const spent = el("progress", { value: 1 - search.seconds_left / search.budget_s });
   return [
@@ -59,17 +65,18 @@ function overview(search, showModel) {
       null,
       tiles([
         ["State", badge(search.status)],
-        ["Iterations", `${search.iterations_done}`],
-        ["Trials done", `${search.trials_done}`],
-        ["Trials running", active && `${search.trials_running}`],
+        ["Iterations", hasTrials && `${search.iterations_done}`],
+        ["Trials done", hasTrials && `${search.trials_done}`],
+        ["Trials running", hasTrials && active && `${search.trials_running}`],
         ["Time left", active && duration(Math.max(search.seconds_left, 0))],
         ["Model", !search.published && search.model],
       ]),
       active && el("label.progress", words(search.stage), spent),
       active &&
+        hasTrials &&
         !search.iterations.length &&
         el("p.muted", "The charts appear after the first iteration."),
-      search.notes.map((note) => el("p", note)),
+      search.notes.map((note) => el("p", note.replace(COMMAND_ADVICE, ""))),
     ),
     failures.length > 0 &&
       notice(

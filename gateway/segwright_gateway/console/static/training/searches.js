@@ -14,7 +14,7 @@ import {
 import { counted, duration, isActive, MISSING, moment, number } from "../common/format.js";
 import { submission } from "../common/forms.js";
 import { TABLES } from "../common/tables.js";
-import { searchView, subtitle } from "./search-view.js";
+import { searchView, subtitle, titleOf } from "./search-view.js";
 
 const modelLink = (model, text = model) =>
   el("a", { href: `#/models/${model.replace(":", "/")}` }, text);
@@ -90,15 +90,21 @@ export async function searchPage(root, { parts: [id], signal }) {
   const [top, view] = [el("div"), searchView(modelLink)];
   const save = () => download(`searches/${id}/report`, `search-${id}.html`);
   async function cancel() {
-    if (confirm("Cancel this search? It will publish no model."))
+    if (confirm("Cancel it? It will publish no model."))
       await api(`searches/${id}`, { method: "DELETE" });
   }
   function show(search) {
     const actions = [
-      isActive(search) && action("button.quiet", "Cancel search", cancel, "cancel"),
+      isActive(search) &&
+        action(
+          "button.quiet",
+          `Cancel ${search.is_training ? "training" : "search"}`,
+          cancel,
+          "cancel",
+        ),
       action("button", "Download report", save, "report"),
     ];
-    update(top, heading(`Search for ${search.name}`, subtitle(search), actions));
+    update(top, heading(titleOf(search), subtitle(search), actions));
     if (!top.isConnected) fill(root, top, view.element);
     view.show(search);
   }

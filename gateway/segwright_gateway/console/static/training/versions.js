@@ -74,5 +74,6 @@ export function sideBySide(card, inUse) {
   const basis = isFair
     ? "Both are scored on the same patients."
     : "Each is scored on its own patients, so a difference may be theirs.";
-  return panel("Side by side", el("p.muted", basis), table(headers, rows));
+  const origin = card.terms.filter((text) => text.includes("model-labelled"));
+  return panel("Side by side", el("p.muted", [basis, ...origin].join(" ")), table(headers, rows));
 }
