@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from segwright.demo.phantoms import write_phantoms
+from segwright_searcher.planning.dense import starting_network
 from tests.support.kills import SEARCH, check_search, trials_of
 from tests.support.programs import eventually, isolated, program
 from tests.support.stack import Stack
@@ -14,6 +15,11 @@ from tests.support.stack import Stack
 pytestmark = pytest.mark.slow
 
 NEAR, FAR = "10.9.0.1", "10.9.0.2"
+# On a busy machine, the usual network would leave no time for trials after the cut.
+CHEAP = {
+    "architecture": starting_network(2, 2).model_dump(mode="json"),
+    "search": {"perturbations": 3, "iterations": 1},
+}
 
 
 def ip(words, inside=()):
@@ -51,7 +57,7 @@ def test_a_search_ends_though_a_trainers_link_is_cut_in_mid_trial(tmp_path):
             stack.start(name)
         stack.up("redis", "trainer-2")
         post = partial(stack.request, "POST", "/v1/searches")
-        id = post(json=SEARCH | {"budget": "45s"}).json()["id"]
+        id = post(json=SEARCH | {"budget": "45s", "config": CHEAP}).json()["id"]
         trials = partial(trials_of, stack.home / "searches" / id)
         (cut_short,) = eventually(lambda: [each for each in trials() if each.state == "running"])
 
