@@ -56,7 +56,7 @@ export function searchView(showModel) {
 function overview(search, showModel) {
   const [active, hasTrials] = [isActive(search), !search.is_training];
   const failures = search.trials.filter((trial) => trial.error);
-  const spent = el("progress", { value: 1 - search.seconds_left / search.budget_s });
+  const spent = 1 - search.seconds_left / search.budget_s;
   return [
     search.error && notice("error", "The search failed", el("p", search.error)),
     search.warnings.map((text) => notice("warning", "Read this first", el("p", text))),
@@ -71,7 +71,7 @@ function overview(search, showModel) {
         ["Time left", active && duration(Math.max(search.seconds_left, 0))],
         ["Model", !search.published && search.model],
       ]),
-      active && el("label.progress", words(search.stage), spent),
+      active && el("label.progress", words(search.stage), el("progress", { value: spent })),
       active &&
         hasTrials &&
         !search.iterations.length &&
