@@ -35,7 +35,7 @@ from segwright_trainer.publishing.postprocessing import (
     harmless_part,
     with_cascade,
 )
-from segwright_trainer.publishing.schedule import Schedule, case_seconds
+from segwright_trainer.publishing.schedule import Schedule, estimated_case_s
 from segwright_trainer.publishing.scoring import (
     ScoredCase,
     dice_by_label,
@@ -45,6 +45,7 @@ from segwright_trainer.publishing.scoring import (
     summarise,
 )
 from segwright_trainer.training.session import TrainingSession
+from segwright_trainer.training.trial import served
 
 PICTURES = 3
 CHOOSING_CASES = (6, 20)
@@ -99,13 +100,20 @@ class FinalEvaluation:
             else:
                 self.split = "training"
 
-    def schedule(self, budget_s: float, has_rival: bool) -> tuple[Schedule, float]:
-        """With the time to leave for it. A parent is scored too, and so is a rival for the name."""
+    def schedule(self, budget_s: float, has_rival: bool) -> Schedule:
+        """A parent is scored too, and so is a rival for the name."""
         scorings = len(self.cases) * (1 + bool(self.parent) + has_rival)
-        case_s = case_seconds(self.session, self.choosing, budget_s)
-        schedule = Schedule(budget_s, case_s, len(self.choosing), scorings)
         passes = PRECISION_PASSES if self.inherits_steps else CHOOSING_PASSES
-        return schedule, schedule.reserved_s(passes)
+        case_s = estimated_case_s(self.session, self.choosing)
+        return Schedule(budget_s, case_s, len(self.choosing), passes, scorings)
+
+    def timed_case_s(self) -> float:
+        """For a case of middling size, with the network as far as it has been trained."""
+        cases = sorted(self.choosing, key=lambda case: math.prod(case.shape))
+        with served(self.session) as runner:
+            started = time.monotonic()
+            self._dice(cases[len(cases) // 2], with_cascade(self.session.config), runner)
+            return time.monotonic() - started
 
     def run(self, files: Path, schedule: Schedule, keep: KeepMask | None = None) -> Evaluated:
         """The config as it will be served, and its scores. The worst cases are drawn to `files`."""

@@ -2,8 +2,10 @@
 
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
+from segwright_shared.errors import SegwrightError
 from segwright_shared.models.card import ModelCard
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.registry import ModelRegistry, PublishedModel
@@ -15,9 +17,12 @@ from segwright_trainer.publishing.card import card_for
 from segwright_trainer.publishing.evaluation import Evaluated, FinalEvaluation, KeepMask
 from segwright_trainer.publishing.export import export
 from segwright_trainer.publishing.promotion import promotion_blocker
+from segwright_trainer.publishing.schedule import Schedule
 from segwright_trainer.training.session import TrainingSession
 
 LEAST_TRAINING_SHARE = 0.4
+TIMING_PROGRESS = 0.6
+"""An untrained network finds every label everywhere, which takes several times as long."""
 
 
 def train_and_publish(request: Publication, work: Work) -> PublicationResult:
@@ -48,9 +53,8 @@ class FinalTraining:
         """Write all of a model but its card to `files`."""
         request, session, parent = self.request, self.session, self.parent
         has_rival = bool(self.models.versions(request.name))
-        schedule, evaluation_s = self.evaluation.schedule(request.seconds, has_rival)
-        training_s = self.deadline - time.monotonic() - evaluation_s
-        trained = _train(session, max(training_s, LEAST_TRAINING_SHARE * request.seconds))
+        schedule = self.evaluation.schedule(request.seconds, has_rival)
+        trained = self._trained(schedule)
         export(session.network, session.config, files / ONNX)
         schedule.begin(self.deadline - time.monotonic())
         if parent and request.fold is None:
@@ -78,20 +82,38 @@ class FinalTraining:
             warnings=tuple(model.card.warnings),
         )
 
+    def _trained(self, schedule: Schedule) -> Trained:
+        """The weights are stored at once, so that a later failure does not cost the training."""
+        session, work = self.session, self.session.work
+        if (work.folder / TRAINED).exists():
+            session.network.load_state_dict(load_network(work.folder / WEIGHTS).state_dict())
+        else:
+            trained = self._train(schedule)
+            save_network(session.network, session.config, work.folder / WEIGHTS)
+            trained.write(work.folder / TRAINED)
+            work.note_progress()
+        return Trained.read(work.folder / TRAINED)
 
-def _train(session: TrainingSession, seconds: float) -> Trained:
-    """The weights are stored at once, so that a later failure does not cost the training."""
-    work = session.work
-    if (work.folder / TRAINED).exists():
-        session.network.load_state_dict(load_network(work.folder / WEIGHTS).state_dict())
-    else:
-        trainer = session.trainer(seconds)
-        trainer.run(work.check_cancelled, work.note_progress)
-        save_network(session.network, session.config, work.folder / WEIGHTS)
-        trained = Trained(steps=trainer.step, seconds=trainer.spent_s, notes=session.sampler.notes)
-        trained.write(work.folder / TRAINED)
-        work.note_progress()
-    return Trained.read(work.folder / TRAINED)
+    def _train(self, schedule: Schedule) -> Trained:
+        """Part-way, a case is timed, and the training gets whatever that shows to be spare."""
+        session, left_s, paused_s = self.session, self.deadline - time.monotonic(), 0.0
+
+        def training_s() -> float:
+            return max(left_s - schedule.reserved_s, LEAST_TRAINING_SHARE * self.request.seconds)
+
+        def after_step() -> None:
+            nonlocal paused_s
+            session.work.check_cancelled()
+            if not paused_s and TIMING_PROGRESS < trainer.progress < 1 and schedule.can_time_a_case:
+                started = time.monotonic()
+                with suppress(SegwrightError, MemoryError):  # Better met once the weights are safe.
+                    schedule.expect(self.evaluation.timed_case_s())
+                trainer.budget_s, paused_s = training_s(), time.monotonic() - started
+
+        trainer = session.trainer(training_s())
+        trainer.run(after_step, session.work.note_progress)
+        seconds = max(trainer.spent_s - paused_s, 0)
+        return Trained(steps=trainer.step, seconds=seconds, notes=session.sampler.notes)
 
 
 def _refitted(parent: PublishedModel, config: InferenceConfig) -> Evaluated:

@@ -19,6 +19,7 @@ from segwright_trainer.training.device import mixed_precision
 from segwright_trainer.training.losses import exclusions_of, segmentation_loss
 from segwright_trainer.training.memory import is_out_of_memory
 from segwright_trainer.training.optimizers import optimizers_for
+from segwright_trainer.training.threads import ThreadCount
 
 CHECKPOINT_EVERY_S = 30
 WARM_UP_STEPS = 10
@@ -67,12 +68,16 @@ class Trainer:
     ) -> None:
         learn = CapturedStep(self._learn) if self.rate.is_cuda else self._learn
         saved_s = self.spent_s
-        with closing(self._batches()) as batches:
+        # Threads change the rounding, and a set number of steps is to give the same weights.
+        adapts = not (self.rate.is_cuda or self.recipe.steps)
+        with closing(self._batches()) as batches, closing(ThreadCount()) as threads:
             while self.progress < 1:
                 self._set_rate()
                 learn(*next(batches))
                 self.step, self.spent_s = self.step + 1, time.monotonic() - started
                 after_step()
+                if adapts:
+                    threads.adapt()
                 if self.spent_s - saved_s > CHECKPOINT_EVERY_S:
                     self.save()
                     after_checkpoint()

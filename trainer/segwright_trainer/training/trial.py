@@ -4,12 +4,14 @@ import os
 import socket
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from segwright_inference.pipeline import segment_study
-from segwright_inference.runtimes.onnx_runtime import onnx_runner
+from segwright_inference.runtimes.onnx_runtime import Runner, onnx_runner
 from segwright_inference.stopwatch import Stopwatch
 from segwright_shared.queue.work import Work
 from segwright_shared.training.tasks import Trial, TrialResult
@@ -55,8 +57,15 @@ def served_seconds(session: TrainingSession) -> float:
     cases = sorted(session.dataset.cases, key=lambda case: np.prod(case.shape))
     case = cases[len(cases) // 2]
     study, _ = session.datasets.read_case(session.dataset, case)
-    with tempfile.TemporaryDirectory() as folder:
-        export(session.network, session.config, path := Path(folder, "model.onnx"))
-        runner, started = onnx_runner(path), time.perf_counter()
+    with served(session) as runner:
+        started = time.perf_counter()
         segment_study(study, session.config, runner, Stopwatch())
         return time.perf_counter() - started
+
+
+@contextmanager
+def served(session: TrainingSession) -> Iterator[Runner]:
+    """The network as it is now, exported and loaded."""
+    with tempfile.TemporaryDirectory() as folder:
+        export(session.network, session.config, path := Path(folder, "model.onnx"))
+        yield onnx_runner(path)
