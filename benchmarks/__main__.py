@@ -15,6 +15,7 @@ ALL = (
     "training",
     "triton_transport",
     "jobs",
+    "cine",
     "workers",
     "search",
 )

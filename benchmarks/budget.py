@@ -24,16 +24,18 @@ def run(version, home, *arguments):
     return watched(command, environment(version, SEGWRIGHT_HOME=home))
 
 
-def trained(version, home, scans, budget_s):
+def trained(version, home, scans, budget_s, *options):
     """The model that `train` makes of the scans. If the workspace has none yet, it is timed."""
-    models = ModelRegistry(Workspace(home))
+    models, figures = ModelRegistry(Workspace(home)), {}
     if (home / "models" / f"{NAME}.v1").exists():
         return models.get(NAME)
-    add_s, add_mb = run(version, home, "dataset", "add", NAME, scans)
-    wall_s, peak_mb = run(version, home, "train", NAME, "--name", NAME, "--budget", f"{budget_s}s")
+    if not (home / "datasets" / NAME).exists():
+        add_s, add_mb = run(version, home, "dataset", "add", NAME, scans)
+        figures["dataset add"] = f"{add_s:.0f} s, {add_mb:.0f} MB"
+    command = "train", NAME, "--name", NAME, "--budget", f"{budget_s}s", *options
+    wall_s, peak_mb = run(version, home, *command)
     card = (model := models.get(NAME)).card
-    figures = {
-        "dataset add": f"{add_s:.0f} s, {add_mb:.0f} MB",
+    figures |= {
         "train": f"{wall_s:.0f} s of {budget_s} ({wall_s / budget_s - 1:+.1%}), {peak_mb:.0f} MB",
         "Training": f"{card.training.steps} steps, {card.training.seconds / budget_s:.1%} of it",
         "Dice": f"{card.scores.dice.text(3)} on {card.scores.scored_on}",

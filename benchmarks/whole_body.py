@@ -1,5 +1,6 @@
 """Training on synthetic CT of 512 x 512 x 600, and segmenting one, beside nnU-Net's predictor."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -57,6 +58,7 @@ def main():
     parser = options(__doc__, 480)
     parser.add_argument("--labels", type=int, default=30)
     parser.add_argument("--share", type=float, default=1, help="Of each side, that has organs.")
+    parser.add_argument("--sample", type=int, help="A side. Small ones learn phantoms sooner.")
     parser.add_argument("--skip", nargs="+", choices=("segment", "nnunet"), default=())
     given = parser.parse_args()
     with workspaces(given.keep) as kept, tempfile.TemporaryDirectory() as scratch:
@@ -65,7 +67,9 @@ def main():
             anatomy = SHAPE, SPACING_MM, given.labels, given.share
             alone(write_ct_phantoms, scans, PATIENTS, *anatomy)
             alone(write_unseen, kept, given.labels, given.share)
-        config = trained(CURRENT, home, scans, given.budget).card.method
+        recipe = {"sample_shapes": [[given.sample] * 3]} if given.sample else {}
+        (file := kept / "config.json").write_text(json.dumps({"recipe": recipe}))
+        config = trained(CURRENT, home, scans, given.budget, "--config", file).card.method
         print(f"{config.preprocessing.spacing_mm} mm, coarse factor {config.coarse_factor}")
         if "segment" not in given.skip:
             rows = [timed(name, home, kept) for name in ("whole", "tenth")]
