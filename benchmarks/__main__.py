@@ -6,6 +6,7 @@ import sys
 
 ALL = (
     "interfaces",
+    "commands",
     "dicom",
     "patches",
     "crf",

@@ -26,12 +26,14 @@ PEER_PHASES = 3
 SEGWRIGHT = nnunet.BIN / "segwright"
 
 
-def cold(command, repeats=3):
+def cold(command, repeats=3, environment=None):
     """The median seconds of a command, and its peak MB."""
     peaks = []
 
     def run():
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0, command
         peaks.append(usage.ru_maxrss / 1024)
@@ -75,8 +77,8 @@ def warm_peer(volume, phases, out):
 
 
 def peers(folder):
-    """nnU-Net's seconds and MB: to prepare ACDC, and for the volume and the cine, cold and warm."""
-    plan_s = nnunet.plan(DATA / "acdc", folder)
+    """nnU-Net's seconds and MB: for the volume and the cine, cold and warm."""
+    nnunet.plan(DATA / "acdc", folder)
     nnunet.copy(VOLUME, volume := folder / "in" / "volume_0000.nii.gz")
     cine = read_volume(CINE)
     phases = [folder / f"phase{n}.nii.gz" for n in range(PEER_PHASES)]
@@ -84,7 +86,7 @@ def peers(folder):
         write_nifti(replace(cine, data=data), path)
     cold_s, cold_mb = alone(cold, nnunet.command(volume.parent, folder / "out"), 1)
     volume_s, phase_s, warm_mb = alone(warm_peer, volume, phases, folder / "mask.nii.gz")
-    return plan_s, (cold_s, cold_mb), (volume_s, warm_mb), (phase_s * len(cine.phases), warm_mb)
+    return (cold_s, cold_mb), (volume_s, warm_mb), (phase_s * len(cine.phases), warm_mb)
 
 
 def row(name, ours, theirs=None):
@@ -100,15 +102,9 @@ def row(name, ours, theirs=None):
 def main(folder):
     os.environ["SEGWRIGHT_HOME"] = str(folder / "home")
     out = folder / "ours"
-    plan_s, cold_peer, volume_peer, cine_peer = peers(folder)
+    cold_peer, volume_peer, cine_peer = peers(folder)
     print(f"nnU-Net's cine is {PEER_PHASES} phases timed, and multiplied up to 20.")
     rows = [
-        row("--help", alone(cold, [SEGWRIGHT, "--help"], 9)),
-        row(
-            "dataset add",
-            alone(cold, [SEGWRIGHT, "dataset", "add", "acdc", DATA / "acdc"], 1),
-            (plan_s, 0),
-        ),
         row("volume, command, cold", alone(by_command, VOLUME, out, "nifti"), cold_peer),
         row("cine, command, cold", alone(by_command, CINE, out, "nifti")),
         row("volume, Python, warm", alone(by_api, VOLUME, out, "nifti"), volume_peer),

@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -23,7 +22,7 @@ BIN = Path(sys.executable).parent
 
 
 def plan(acdc, folder):
-    """Plan and preprocess, leave a model to predict with, and return the seconds that took."""
+    """Plan 2D on ACDC, and leave a model to predict with."""
     raw = _work_in(folder)
     masks = sorted(acdc.glob("*/*_gt.nii.gz"))
     for mask in masks:
@@ -37,7 +36,6 @@ def plan(acdc, folder):
         "file_ending": ".nii.gz",
     }
     (raw / "dataset.json").write_text(json.dumps(description))
-    started = time.perf_counter()
     command = [
         BIN / "nnUNetv2_plan_and_preprocess",
         "-d",
@@ -50,9 +48,7 @@ def plan(acdc, folder):
         "2",
     ]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    taken = time.perf_counter() - started
     _write_model(folder, "2d")
-    return taken
 
 
 def copy(source, target):
