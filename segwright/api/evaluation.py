@@ -1,131 +1,142 @@
 """Predicted masks scored against their references."""
 
 import math
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-from segwright.api.pairing import Pair, pair_masks
+from numpy.typing import ArrayLike
+
+from segwright.api.images import Image, as_inputs
+from segwright.evaluation import tables
+from segwright.evaluation.pairing import pair_masks
+from segwright.evaluation.scoring import Case, Scorer, means
 from segwright_shared.errors import InputError
-from segwright_shared.geometry.volume import Volume
-from segwright_shared.io.masks.mask import Mask
-from segwright_shared.io.masks.matching import Match, matched
-from segwright_shared.io.masks.reading import as_mask, read_masks
 from segwright_shared.labels import values_by_name
-from segwright_shared.metrics.masks import LabelScore, label_values, structure_scores
-from segwright_shared.vocabulary.names import is_placeholder, name_key
+from segwright_shared.logs import quiet_pydicom
+from segwright_shared.metrics.masks import TOLERANCE_MM
 
-MASK_FOLDER = re.compile(r"(?i)labels(tr|ts)?|gt_segmentations")
+LISTED = 8
 
 
+class NotScoredWarning(UserWarning):
+    """Some cases are not in the means."""
+
+
+@quiet_pydicom()
 def evaluate(
-    prediction: str | PathLike[str], reference: str | PathLike[str], lesions: bool = False
+    prediction: Image,
+    reference: Image,
+    lesions: bool = False,
+    *,
+    against: Image = None,
+    out: str | PathLike[str] | None = None,
+    tolerance_mm: float = TOLERANCE_MM,
+    model: str | None = None,
+    affine: ArrayLike | None = None,
 ) -> dict[str, Any]:
-    """Score two mask files, or two folders of them: the means, with `cases` and `labels` beside.
+    """Score masks against their references, and give what `evaluate --json` prints.
 
-    With `lesions`, the scores are the WMH challenge's five. A structure that is in only one of
-    two masks has Dice 0, and the image's diagonal as its HD95. One in neither is not scored.
-    Labels are matched by name where both masks have names, and else by value.
+    A structure that is in only one of two masks has Dice 0, and the image's diagonal as its HD95.
+    Labels are matched by name where both masks have names, and else by value. A case that cannot be
+    scored is listed in `not_scored`, with a `NotScoredWarning`.
+
+    Args:
+        prediction, reference: Two masks, as files or in memory; or two folders of them.
+        lesions: Give the WMH challenge's five metrics.
+        against: Another method's predictions, to compare with case by case.
+        out: A folder for the tables and the Bland-Altman plots.
+        tolerance_mm: That of the surface Dice.
+        model: Lends its label names to references that have none.
+        affine: That of any bare array.
     """
-    pairs, unscored = pair_masks(Path(prediction), Path(reference))
-    described, names = _described_names(Path(reference)), dict[str, str]()
-    cases, notes = {}, []
-    for pair in pairs:
-        match = _read(pair, described)
-        notes += match.notes
-        for name, found, true in _phases(pair, match):
-            cases[name] = (
-                _score_lesions(found, true) if lesions else _score_labels(found, true, names)
-            )
-    metrics = [name for name in next(iter(cases.values())) if name != "labels"]
-    report: dict[str, Any] = _means(cases.values(), metrics)
-    if not lesions:
-        by_case = [case["labels"] for case in cases.values()]
-        keys = list(dict.fromkeys(key for labels in by_case for key in labels))
+    if not 0 <= tolerance_mm < math.inf:
+        raise InputError(f"The tolerance is in mm, from 0 upwards, and not {tolerance_mm}.")
+    with _as_path(prediction, affine) as ours, _as_path(reference, affine) as true:
+        pairing, scorer = pair_masks(ours, true), Scorer(true, lesions, tolerance_mm, _lent(model))
+        cases, faults = _some(*scorer.score(pairing))
+        keys = _keys(cases)
+        report = _report(cases, keys, scorer)
+        if against is not None:
+            with _as_path(against, affine) as theirs:
+                others, other_faults = _some(*scorer.score(pair_masks(theirs, true)))
+            report["comparison"] = tables.comparison(cases, others, keys, scorer.names)
+            lacking = {x: text for x, text in other_faults.items() if x not in faults}
+            faults |= {f"{case} (against)": text for case, text in lacking.items()}
+    report |= {
+        "not_scored": faults,
+        "without_reference": pairing.without_reference,
+        "notes": sorted(scorer.notes),
+    }
+    if out is not None:
+        from segwright.evaluation.files import write_report
+
+        write_report(report, Path(out))
+    if faults:
+        warnings.warn(not_scored_text(faults), NotScoredWarning, stacklevel=3)
+    return report
+
+
+def not_scored_text(faults: Mapping[str, str]) -> str:
+    heading = f"{len(faults)} case(s) could not be scored, which may flatter the others' figures:"
+    lines = [f"{case}: {reason}" for case, reason in faults.items()]
+    more = [f"And {len(lines) - LISTED} more."] * (len(lines) > LISTED)
+    return "\n  ".join([heading, *lines[:LISTED], *more])
+
+
+def _report(cases: Mapping[str, Case], keys: list[str], scorer: Scorer) -> dict[str, Any]:
+    scores = [case.scores for case in cases.values()]
+    metrics = tuple(name for name in scores[0] if name != "labels")
+    report: dict[str, Any] = means(scores, metrics)
+    if not scorer.lesions:
+        by_case = [each["labels"] for each in scores]
         report["labels"] = {
-            key: _means([labels[key] for labels in by_case if key in labels], metrics)
-            for key in sorted(keys, key=lambda key: int(key) if key.isdecimal() else math.inf)
+            x: means([own[x] for own in by_case if x in own], metrics) for x in keys
         }
-        report["names"] = {key: names[key] for key in report["labels"] if key in names}
-    return report | {"cases": cases, "without_reference": unscored, "notes": sorted(set(notes))}
+        report["names"] = {key: scorer.names[key] for key in keys if key in scorer.names}
+        report["settings"] = {"tolerance_mm": scorer.tolerance_mm}
+    measured = tables.measurements(cases, keys, scorer.names)
+    return report | {
+        "statistics": tables.statistics(cases, keys, scorer.names),
+        "agreement": tables.agreement(measured),
+        "measurements": measured,
+        "cases": {name: case.scores for name, case in cases.items()},
+    }
 
 
-def _described_names(references: Path) -> dict[str, tuple[int, ...]]:
-    """Those of a dataset's own `dataset.json`, which lies beside its folder of masks."""
-    folder = references.resolve() if references.is_dir() else references.resolve().parent
-    for path in (folder / "dataset.json", folder.parent / "dataset.json"):
-        if path.is_file() and (path.parent == folder or MASK_FOLDER.fullmatch(folder.name)):
-            from segwright_shared.datasets.layouts.description import Description
-
-            return values_by_name(Description.read(path).all_labels)
-    return {}
+def _keys(cases: Mapping[str, Case]) -> list[str]:
+    """Labels by their values, and then regions."""
+    keys = dict.fromkeys(key for case in cases.values() for key in case.volumes_ml)
+    return sorted(keys, key=lambda key: int(key) if key.isdecimal() else math.inf)
 
 
-def _read(pair: Pair, described: Mapping[str, tuple[int, ...]]) -> Match:
-    prediction, reference = read_masks(pair.prediction, pair.reference)
-    if len(prediction.phases) != len(reference.phases):
+def _some(cases: dict[str, Case], faults: dict[str, str]) -> tuple[dict[str, Case], dict[str, str]]:
+    if not cases:
+        reasons = list(faults.values())
         raise InputError(
-            f"{pair.prediction} does not match {pair.reference}: "
-            f"it has {len(prediction.phases)} phases, not {len(reference.phases)}."
+            "\n  ".join(["No case can be scored:"] * (len(reasons) > 1) + reasons[:LISTED])
         )
-    if not reference.structures:
-        reference = as_mask(Mask.of(reference, described), None, str(pair.reference))
-    return matched(prediction, reference)
+    return cases, faults
 
 
-def _phases(pair: Pair, match: Match) -> Iterator[tuple[str, Mask, Mask]]:
-    """A cine gives a case for each phase that its reference is drawn on."""
-    prediction, reference, _ = match
-    is_blank = not reference.data.any()
-    for phase, (found, true) in enumerate(zip(prediction.phases, reference.phases, strict=True)):
-        name = f"{pair.case} phase {phase}" if reference.is_cine else pair.case
-        if is_blank or true.any():
-            yield name, replace(reference, data=found), replace(reference, data=true)
+def _lent(model: str | None) -> dict[str, tuple[int, ...]]:
+    if model is None:
+        return {}
+    from segwright_shared.models.registry import ModelRegistry
+    from segwright_shared.workspace.paths import Workspace
+
+    return values_by_name(ModelRegistry(Workspace.from_settings()).get(model).card.method.labels)
 
 
-def _score_labels(prediction: Mask, reference: Mask, names: dict[str, str]) -> dict[str, Any]:
-    present = {int(x) for mask in (prediction, reference) for x in label_values(mask.data)}
-    unnamed = sorted(present.difference(*reference.structures.values()))
-    structures = {**reference.structures, **{f"label_{value}": (value,) for value in unnamed}}
-    labels = {}
-    for name, score in structure_scores(prediction, reference, structures).items():
-        key = _key(name, structures[name], names)
-        labels[name if key in labels else key] = score._asdict()
-    return {**_means(labels.values(), LabelScore._fields), "labels": labels}
-
-
-def _key(name: str, values: tuple[int, ...], names: dict[str, str]) -> str:
-    """A label goes by its value in the first case that has it, and a region by its name.
-
-    `names` gathers the name of each key, since other cases may number it otherwise.
-    """
-    key = str(values[0]) if len(values) == 1 else name
-    if is_placeholder(name):
-        return key
-    for known, other in names.items():
-        if name_key(other) == name_key(name):
-            return known
-    key = name if key in names else key
-    names[key] = name
-    return key
-
-
-def _score_lesions(prediction: Volume, reference: Volume) -> dict[str, Any]:
-    from segwright_shared.metrics.lesions import OTHER_PATHOLOGY, lesion_scores
-
-    if (highest := reference.data.max()) > OTHER_PATHOLOGY:
-        raise InputError(
-            f"A reference holds the label {highest:g}. For lesions it may hold only 1 (lesion) "
-            "and 2 (other pathology)."
-        )
-    return lesion_scores(prediction, reference)._asdict()
-
-
-def _means(rows: Iterable[dict[str, Any]], metrics: Iterable[str]) -> dict[str, float | None]:
-    rows = list(rows)
-    known = {name: [row[name] for row in rows if row[name] is not None] for name in metrics}
-    return {name: fmean(values) if values else None for name, values in known.items()}
+@contextmanager
+def _as_path(given: Image, affine: ArrayLike | None) -> Iterator[Path]:
+    if isinstance(given, str | PathLike):
+        yield Path(given)
+        return
+    with as_inputs(given, affine, "case") as inputs:
+        if len(inputs) > 1:
+            raise InputError("Give one mask in memory, or a folder of several.")
+        yield inputs[0].path

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
-from segwright.api.pairing import MASK_WORD
+from segwright.evaluation.pairing import MASK_WORD
 from segwright.cohort.dicom_studies import DicomFiles, joined
 from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError

@@ -39,8 +39,11 @@ def test_the_command_gives_means_over_labels_with_the_detail(save):
     files = save("a.nii.gz", cubes(2)), save("b.nii", cubes().astype("f4") + 1e-4)
     report = json.loads(command(*files, "--json").stdout)
     assert (report["dice"], report["hd95_mm"]) == (0.75, 1)
-    assert report["labels"] == {"1": {"dice": 0.5, "hd95_mm": 2}, "2": {"dice": 1, "hd95_mm": 0}}
-    assert command(*files).stdout.splitlines()[-1].split() == ["mean", "0.7500", "1.0000"]
+    assert report["labels"] == {
+        "1": {"dice": 0.5, "hd95_mm": 2, "surface_dice": 1},
+        "2": {"dice": 1, "hd95_mm": 0, "surface_dice": 1},
+    }
+    assert command(*files).stdout.splitlines()[-1].split() == ["mean", "0.7500", "1.0000", "1.0000"]
 
 
 @pytest.mark.parametrize("case", ["104252", "105465"])
@@ -81,6 +84,9 @@ def test_a_missed_or_invented_structure_counts_against_both_means(save):
         ("{}_pred.NII", "site/{}/wmh.nii.gz", ["site/{}/pre/FLAIR.nii.gz"]),
         ("{}_0000/mask.nii.gz", "labelsTr/{}.nii.gz", ["imagesTr/{}_0000.nii.gz"]),
         ("{}/0/mask.nii.gz", "{}/0/wmh.nii.gz", []),
+        ("{}/scan/mask.nii.gz", "{}/seg.nii.gz", ["{}/scan.nii.gz"]),
+        ("{}/scan/mask.nii.gz", "site/{}/scan_gt.nii.gz", []),
+        ("{}_flair/mask.nii.gz", "x/{}_seg.nii.gz", []),
     ],
 )
 def test_cases_are_paired_across_layouts(save, tmp_path, prediction, reference, beside):
@@ -93,12 +99,14 @@ def test_cases_are_paired_across_layouts(save, tmp_path, prediction, reference, 
     assert (report["dice"], len(report["cases"])) == (1, 2)
 
 
-def test_a_reference_with_no_prediction_is_refused_and_the_reverse_is_reported(save, tmp_path):
+def test_a_reference_with_no_prediction_fails_the_command_and_the_reverse_is_reported(
+    save, tmp_path
+):
     for name in ("few/a.nii", "many/a_gt.nii", "many/b.nii"):
         save(name, cubes())
     refused = command(tmp_path / "few", tmp_path / "many")
     assert refused.returncode == 2
-    assert "1 of 2 references have no prediction" in refused.stderr and "b.nii" in refused.stderr
+    assert "b.nii has no prediction" in refused.stderr and "1.0000" in refused.stdout
     assert evaluate(tmp_path / "many", tmp_path / "few")["without_reference"] == ["b"]
 
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from segwright_shared.geometry.bounds import bounding_box
-from segwright_shared.metrics.masks import dice, hausdorff_mm, hd95_mm
+from segwright_shared.metrics.masks import dice, hausdorff_mm
+
+hd95_mm = partial(hausdorff_mm, percentile=95)
 
 
 def blobs(seed, shape=(9, 14, 12)):

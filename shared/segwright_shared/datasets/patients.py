@@ -14,7 +14,7 @@ from segwright_shared.errors import InputError
 
 def with_patients(raw: RawDataset, table: Path) -> RawDataset:
     """Take each case's patient from a table with the columns `case` and `patient`."""
-    patients = _read_table(table)
+    patients = read_patients(table)
     rows = {case: next(filter(None, map(patients.get, _names(case))), set()) for case in raw.cases}
     faults = [
         f"{case.id}: {table.name} {'gives it several patients' if named else 'has no row for it'}"
@@ -33,7 +33,8 @@ def _names(case: RawCase) -> list[str]:
     ]
 
 
-def _read_table(table: Path) -> dict[str, set[str]]:
+def read_patients(table: Path) -> dict[str, set[str]]:
+    """By the `image_key` of each case."""
     try:
         lines = table.read_text(encoding="utf-8-sig").lower().splitlines()
     except UnicodeDecodeError:

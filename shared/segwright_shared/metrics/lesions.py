@@ -23,10 +23,13 @@ class LesionScores(NamedTuple):
     lesion_f1: float
 
 
+def lesion_masks(prediction: Volume, reference: Volume) -> tuple[np.ndarray, np.ndarray]:
+    """Both lie on one grid. Whatever is predicted inside other pathology is erased."""
+    return (prediction.data > 0) & (reference.data != OTHER_PATHOLOGY), reference.data == LESION
+
+
 def lesion_scores(prediction: Volume, reference: Volume) -> LesionScores:
-    """Both lie on one grid. Whatever is predicted inside other pathology is erased first."""
-    true = reference.data == LESION
-    found = (prediction.data > 0) & (reference.data != OTHER_PATHOLOGY)
+    found, true = lesion_masks(prediction, reference)
     if box := bounding_box(true | found, margin=1):
         true, found = true[box], found[box]
     in_plane = np.expand_dims(np.ones((3, 3), bool), reference.slice_axis)

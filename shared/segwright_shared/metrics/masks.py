@@ -13,13 +13,20 @@ from segwright_shared.geometry.bounds import Box, bounding_box, label_boxes
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.labels import HIGHEST_VALUE, MOST_LABELS
 
+TOLERANCE_MM = 2.0
+
 
 class LabelScore(NamedTuple):
+    """`surface_dice` is the share of both surfaces that lies within a tolerance of the other."""
+
     dice: float
     hd95_mm: float
+    surface_dice: float
 
 
-def label_scores(prediction: Volume, reference: Volume) -> dict[int, LabelScore]:
+def label_scores(
+    prediction: Volume, reference: Volume, tolerance_mm: float = TOLERANCE_MM
+) -> dict[int, LabelScore]:
     """For each label that is in either of two masks on one grid.
 
     A label that is in only one has Dice 0 and the image's diagonal as its HD95, so that missing a
@@ -28,23 +35,29 @@ def label_scores(prediction: Volume, reference: Volume) -> dict[int, LabelScore]
     scores = {}
     for label, box in _common_boxes(prediction.data, reference.data).items():
         found, true = prediction.data[box] == label, reference.data[box] == label
-        distance_mm = hd95_mm(found, true, reference.spacing_mm)
-        scores[label] = LabelScore(
-            dice(found, true), reference.diagonal_mm if distance_mm is None else distance_mm
-        )
+        if directed := _directed_mm(found, true, reference.spacing_mm, surface):
+            is_near = np.concatenate(directed) <= tolerance_mm + 1e-5  # Spacings are float32.
+            near = float(is_near.mean())
+            scores[label] = LabelScore(dice(found, true), _larger(directed, 95), near)
+        else:
+            scores[label] = LabelScore(0.0, reference.diagonal_mm, 0.0)
     return scores
 
 
 def structure_scores(
-    prediction: Volume, reference: Volume, structures: Mapping[str, Sequence[int]]
+    prediction: Volume,
+    reference: Volume,
+    structures: Mapping[str, Sequence[int]],
+    tolerance_mm: float = TOLERANCE_MM,
 ) -> dict[str, LabelScore]:
     """As `label_scores`, by name, where a structure is one label or a region of several."""
-    by_value, scores = label_scores(prediction, reference), {}
+    by_value, scores = label_scores(prediction, reference, tolerance_mm), {}
     for name, values in structures.items():
         present = [value for value in values if value in by_value]
         if len(present) > 1:
             masks = (among(x.data, present).view(np.uint8) for x in (prediction, reference))
-            scores[name] = label_scores(*(replace(reference, data=x) for x in masks))[1]
+            found, true = (replace(reference, data=x) for x in masks)
+            scores[name] = label_scores(found, true, tolerance_mm)[1]
         elif present:
             scores[name] = by_value[present[0]]
     return scores
@@ -133,14 +146,6 @@ def dice(a: np.ndarray, b: np.ndarray) -> float:
     return float(2 * np.count_nonzero(a & b) / total) if total else 1.0
 
 
-def hd95_mm(a: np.ndarray, b: np.ndarray, spacing_mm: ArrayLike) -> float | None:
-    """The larger of the two directed 95th percentiles of distance between the masks' surfaces.
-
-    None where either mask is empty.
-    """
-    return hausdorff_mm(a, b, spacing_mm, percentile=95)
-
-
 def surface(mask: np.ndarray) -> np.ndarray:
     """The voxels with a face on the background, or on the edge of the array."""
     inside = mask.copy(order="K")
@@ -160,14 +165,27 @@ def hausdorff_mm(
     boundary: Callable[[np.ndarray], np.ndarray] = surface,
 ) -> float | None:
     """The larger directed percentile of distance between boundaries; None if one is missing."""
+    directed = _directed_mm(a, b, spacing_mm, boundary)
+    return _larger(directed, percentile) if directed else None
+
+
+def _larger(directed: Sequence[np.ndarray], percentile: float) -> float:
+    return max(float(np.percentile(distances, percentile)) for distances in directed)
+
+
+def _directed_mm(
+    a: np.ndarray,
+    b: np.ndarray,
+    spacing_mm: ArrayLike,
+    boundary: Callable[[np.ndarray], np.ndarray],
+) -> tuple[np.ndarray, np.ndarray] | None:
     box = bounding_box(a | b, margin=1)
     if box is None:
         return None
     a, b = boundary(a[box]), boundary(b[box])
     if not (a.any() and b.any()):
         return None
-    directed = (_distances_mm(a, b, spacing_mm), _distances_mm(b, a, spacing_mm))
-    return max(float(np.percentile(distances, percentile)) for distances in directed)
+    return _distances_mm(a, b, spacing_mm), _distances_mm(b, a, spacing_mm)
 
 
 def _distances_mm(source: np.ndarray, target: np.ndarray, spacing_mm: ArrayLike) -> np.ndarray:

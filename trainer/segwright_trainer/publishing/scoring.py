@@ -1,9 +1,10 @@
 """An exported network's scores, through the serving pipeline and on the original grids."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 
@@ -21,10 +22,9 @@ from segwright_shared.metrics.masks import (
     structure_scores,
     voxel_counts,
 )
+from segwright_shared.metrics.statistics import interval_of_mean
 from segwright_shared.models.inference_config import InferenceConfig
 from segwright_shared.models.scores import CaseScores, Estimate, LabelScores, Scores, SplitName
-
-BOOTSTRAP_DRAWS = 2000
 
 
 @dataclass(frozen=True)
@@ -91,19 +91,11 @@ def summarise(cases: Sequence[ScoredCase], config: InferenceConfig, split: Split
 
 
 def estimate(values: Sequence[tuple[Case, float]]) -> Estimate | None:
-    """The bootstrap draws patients whole, since one patient's cases are not independent."""
-    by_patient = defaultdict(list)
-    for case, value in values:
-        by_patient[case.patient].append(value)
-    if not by_patient:
+    if not values:
         return None
-    sums, counts = np.array([(sum(v), len(v)) for v in by_patient.values()]).T
-    mean = round(sums.sum() / counts.sum(), 4)
-    if len(by_patient) == 1:
-        return Estimate(mean=mean)
-    draws = np.random.default_rng(0).integers(len(sums), size=(BOOTSTRAP_DRAWS, len(sums)))
-    low, high = np.percentile(sums[draws].sum(1) / counts[draws].sum(1), (2.5, 97.5)).round(4)
-    return Estimate(mean=mean, low=low, high=high)
+    interval = interval_of_mean((case.patient, value) for case, value in values)
+    low, high = (None if end is None else round(end, 4) for end in interval)
+    return Estimate(mean=round(fmean(value for _, value in values), 4), low=low, high=high)
 
 
 def _label_scores(cases: Sequence[ScoredCase], name: str) -> LabelScores | None:

@@ -8,6 +8,10 @@ from segwright_shared.datasets.layouts.files import Files, read_files
 from segwright_shared.datasets.layouts.raw import RawCase, RawDataset
 from segwright_shared.labels import Label
 
+ACDC_LABELS = tuple(
+    Label(value=value, name=name)
+    for value, name in enumerate(("right_ventricle", "myocardium", "left_ventricle"), 1)
+)
 ACDC_TERMS = (
     "Trained on ACDC, labelled at the University Hospital of Dijon and published with CREATIS. "
     "Cite O. Bernard et al., IEEE Transactions on Medical Imaging 37(11), 2018, "
@@ -24,8 +28,6 @@ def find_dataset(files: Files) -> RawDataset | None:
         RawCase(Path(key).name, patient, partial(read_files, files, [key], f"{key}_gt"))
         for key, patient in frames.items()
     ]
-    names = ("right_ventricle", "myocardium", "left_ventricle")
-    labels = [Label(value=value, name=name) for value, name in enumerate(names, 1)]
     return RawDataset(
-        "ACDC", [Channel(name="cine", modality="MR")], labels, cases, terms=ACDC_TERMS
+        "ACDC", [Channel(name="cine", modality="MR")], list(ACDC_LABELS), cases, terms=ACDC_TERMS
     )

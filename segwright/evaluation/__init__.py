@@ -1,0 +1,1 @@
+"""Masks against their references: pairing, scores, and the figures for a paper."""
