@@ -18,6 +18,8 @@ from segwright_shared.workspace.paths import FIRST_STEP_TRIAL, FOLD_TRIAL, Works
 from segwright_shared.workspace.services import running_services
 
 POOLING_S = 1.0
+LEAST_SHARE = 0.25
+"""Of an even share of the budget. A fold with no time at all would spoil the whole result."""
 SEARCH_NOTE = (
     "The network was chosen on fold 0's training and validation patients, whom the other folds "
     "score. No fold inherits weights from that search."
@@ -41,7 +43,8 @@ def cross_validate(run: SearchRun, plan: Plan) -> PublicationResult:
         begun = [n for n in waiting if run.has_begun(FOLD_TRIAL.format(n))]
         workers = max(sum(x.role == "training-worker" for x in running_services(workspace)), 1)
         batch = begun or waiting[:workers]
-        seconds = max(whole().seconds - POOLING_S, 0) / math.ceil(len(waiting) / workers)
+        least_s = LEAST_SHARE * run.request.budget_s / count
+        seconds = max((whole().seconds - POOLING_S) / math.ceil(len(waiting) / workers), least_s)
         folds = {
             FOLD_TRIAL.format(n): whole().replace(
                 fold=n, seed=run.request.seed + n, seconds=seconds
