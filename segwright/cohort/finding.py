@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
-from segwright.evaluation.pairing import MASK_WORD
 from segwright.cohort.dicom_studies import DicomFiles, joined
+from segwright.evaluation.pairing import MASK_WORD
 from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError
 from segwright_shared.io.channel_matching import channels_named

@@ -29,7 +29,7 @@ Structures = Mapping[str, tuple[int, ...]]
 
 
 class Case(NamedTuple):
-    """`scores` has its metrics, and under `labels` each label's. Cases of one `beat` are its phases.
+    """`scores` has its metrics, and each label's under `labels`. A `beat` has a case a phase.
 
     `volumes_ml` has the prediction's and the reference's, by the keys of `labels`.
     """
@@ -57,7 +57,7 @@ class Scorer:
 
     def score(self, pairing: Pairing) -> tuple[dict[str, Case], dict[str, str]]:
         """The cases, and why any others could not be scored."""
-        cases, faults = {}, dict(pairing.faults)
+        cases, faults = dict[str, Case](), dict(pairing.faults)
         for pair in pairing.pairs:
             try:
                 cases |= dict(self._cases(pair))

@@ -54,7 +54,7 @@ def comparison(ours: Cases, theirs: Cases, keys: Sequence[str], names: Names) ->
 
 def measurements(cases: Cases, keys: Sequence[str], names: Names) -> list[Row]:
     """Each label's volume in each case, and the function of each heart with several phases."""
-    found = [
+    found: list[tuple[str, str, str, float | None, float]] = [
         (f"{label_name(key, names)}_ml", name, case.patient, *case.volumes_ml[key])
         for key in keys
         for name, case in cases.items()
@@ -101,7 +101,7 @@ def _samples(
 ) -> Iterator[tuple[str, str, dict[str, float]]]:
     """Each label and metric, with its value in the cases that have one."""
     for key in (*keys, None):
-        by_metric = defaultdict(dict[str, float])
+        by_metric: dict[str, dict[str, float]] = defaultdict(dict)
         for name, case in cases.items():
             scores = case.scores.get("labels", {}).get(key, {}) if key else case.scores
             for metric, value in scores.items():

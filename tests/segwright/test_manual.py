@@ -6,15 +6,18 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
 import segwright
-from segwright.demo.phantoms import write_phantoms
+from segwright.demo.phantoms import phantom, write_phantoms
 from segwright_searcher.request import SearchRequest
 from segwright_searcher.spec import spec_for
+from segwright_shared.io.nifti import write_nifti
 from segwright_shared.models.registry import ModelRegistry
 from tests.support.programs import ROOT
 from tests.support.training import add_phantoms
@@ -70,11 +73,32 @@ def test_the_tutorial_runs(workspace, tmp_path):
     shutil.copytree(dataset / "imagesTr", tmp_path / "scans")
     shutil.copytree(dataset / "labelsTr", tmp_path / "labels")
     shutil.copy(min(dataset.glob("imagesTr/*")), tmp_path / "scan.nii.gz")
-    for command in commands("docs/tutorial.md"):
+    for command in commands("docs/tutorial.md")[4:]:
         run(command, tmp_path)
     (script,) = blocks("docs/tutorial.md", "python")
     assert "(64, 64, 6)" in run(script, tmp_path, "python")
     assert ModelRegistry(workspace).versions("liver") == [1, 2, 3]
+
+
+@pytest.mark.slow
+def test_the_tutorial_takes_a_plain_folder_to_the_papers_figures(workspace, tmp_path):
+    for seed in range(13):
+        (image, mask), part = phantom(seed, 32, 4), "study" if seed < 10 else "test"
+        write_nifti(image, tmp_path / part / f"images/p{seed}.nii.gz")
+        write_nifti(mask, tmp_path / part / f"labels/p{seed}.nii.gz")
+        if part == "test":
+            write_nifti(
+                replace(mask, data=np.roll(mask.data, 2, 0)), tmp_path / f"theirs/p{seed}.nii"
+            )
+    for command in commands("docs/tutorial.md")[:4]:
+        run(command, tmp_path)
+    card = ModelRegistry(workspace).get("study").card
+    assert (card.training.networks, card.scores.patients) == (5, 10)
+    assert (tmp_path / "results/results.csv").read_text().count('"done","study:1"') == 3
+    report = json.loads((tmp_path / "paper/evaluation.json").read_text())
+    compared = {(row["label"], row["metric"]): row for row in report["comparison"]}["mean", "dice"]
+    assert compared["cases"] == 3 and compared["mean"] == report["dice"]
+    assert len(list(tmp_path.glob("paper/bland-altman-*.svg"))) == 3
 
 
 def test_an_exported_model_runs_without_segwright(data, tmp_path):
