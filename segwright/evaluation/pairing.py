@@ -134,7 +134,9 @@ def _masks(root: Path, unread: dict[Path, InputError]) -> Masks:
     for file in distinct(_mask_files(files)):
         relative = file.relative_to(root)
         name, is_marked = MASK_WORD.subn("", _stem(file))
-        (marked if is_marked or is_slicers(file.name) else plain).append((relative.parent / name, file))
+        (marked if is_marked or is_slicers(file.name) else plain).append(
+            (relative.parent / name, file)
+        )
         if not name:
             case_folders.add(relative.parent)
     cases = {case for case, _ in marked}
