@@ -11,6 +11,7 @@ from statistics import fmean
 import segwright
 from segwright_inference.runtimes.onnx_runtime import onnx_runner
 from segwright_shared.datasets.registry import DatasetRegistry
+from segwright_shared.datasets.splits import spread
 from segwright_shared.models.card import ModelCard
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.workspace.paths import CARD, FOLD_MODEL, ONNX, TRIALS, Workspace
@@ -23,6 +24,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--budget", required=True, help="for all five folds, such as 20m")
     parser.add_argument("--config", help="as `segwright train` takes")
+    parser.add_argument("--cases", type=int, default=160, help="how many of M&Ms' to try it on")
     options = parser.parse_args()
     data = Path(os.environ.get("SEGWRIGHT_TEST_DATA", "../shared/data"))
     workspace = Workspace.from_settings()
@@ -41,6 +43,7 @@ def main():
         print(f"  {name}: {scores.dice.text(4)}")
 
     mnms = datasets.get("mnms")
+    mnms = mnms.replace(cases=spread(mnms.cases, options.cases))
     folds = sorted((workspace.searches / done.id / TRIALS).glob(f"*/{FOLD_MODEL}"))
     alone = [dices(folder, datasets, mnms) for folder in folds]
     together = dices(ModelRegistry(workspace).get(done.model).folder, datasets, mnms)
