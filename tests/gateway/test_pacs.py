@@ -222,3 +222,14 @@ def test_slices_in_a_series_each_also_get_pictures_which_any_viewer_shows(client
     assert [each.SourceImageSequence[0].ReferencedSOPInstanceUID for each in pictures] == [
         image.SOPInstanceUID for image in images
     ]
+
+
+def test_a_structure_set_reaches_the_archive_and_starts_no_job_when_it_comes_back(
+    client, settle, archive
+):
+    rules = [RULE | {"formats": ["rtstruct"]}]
+    stow(client, scan())
+    settle(rules)
+    assert archive.modalities == ["RTSTRUCT"]
+    stow(client, archive.datasets())
+    assert len(settle(rules)) == 1

@@ -145,6 +145,16 @@ def test_a_doubtful_heart_is_reviewed_and_loses_only_the_numbers_that_are_spoilt
     assert void or fractions["rv"].caveat
 
 
+def test_the_right_ventricle_shows_a_mistimed_slice_where_the_left_hardly_moves():
+    weak = heart(20, 0.12)
+    mask = np.where(weak > 1, weak, heart(20) == 1)
+    assert "slice_out_of_phase" not in codes(measured(mask))
+    mask[:, :, 5] = np.roll(mask[:, :, 5], 10, -1)
+    result = measured(mask)
+    assert any("slice 6, the right ventricle is out of step" in x for x in result.quality.reasons)
+    assert result.cardiac.rv_ef_percent is None and result.cardiac.lv_ef_percent
+
+
 def test_a_cut_is_seen_where_the_image_was_padded_afterwards():
     mask, image = heart(), 100 + heart()
     mask[:9] = image[:9] = 0

@@ -1,6 +1,7 @@
 """RT structure sets, read and written."""
 
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pydicom
@@ -19,7 +20,9 @@ from segwright_shared.io.inputs import read_volume
 from segwright_shared.io.masks.polygons import inside, outlines
 from segwright_shared.io.masks.reading import read_mask
 from segwright_shared.metrics.masks import dice
+from tests.inference.test_dicom_outputs import assert_valid
 from tests.support import dicom
+from tests.support.files import save_named
 from tests.support.hearts import LABELS, heart, heart_images, segmented
 from tests.support.programs import program
 
@@ -110,3 +113,27 @@ def test_studies_with_structure_sets_are_a_dataset(workspace, tmp_path):
     study, mask = datasets.read_case(dataset, dataset.cases[0])
     assert [label.name for label in dataset.labels] == ["blood"]
     assert np.array_equal(study.channels[0].data // 300 % 2, mask.data > 0)
+
+
+def test_regions_and_wide_values_come_back_from_each_dicom_object(tmp_path):
+    scan = dicom.save(heart_images(STILL), tmp_path / "in")
+    image, values = read_volume(scan), np.array([0, 200, 500, 600], np.uint16)[STILL]
+    parts = {"oedema": (200,), "necrosis": (500,), "rim": (600,), "core": (500, 600)}
+    mask = save_named(replace(image, data=values), parts, tmp_path / "mask.nii")
+    formats = ["rtstruct", "sr", "capture", "png"]
+    own = segwright.measure(mask, image=scan, out=tmp_path / "out", formats=formats)
+    assert own.volumes_ml["core"] == pytest.approx((STILL > 1).sum() * image.voxel_ml)
+    assert_valid(tmp_path / "out")
+    for name in ("rtstruct.dcm", "seg.dcm"):
+        again = segwright.measure(tmp_path / "out" / name, image=scan)
+        assert again.volumes_ml == own.volumes_ml
+
+
+def test_contours_on_a_tilted_ct_give_the_mask_back(data, tmp_path):
+    scan = data / "dicom/geometry/gantry_tilt"
+    image = read_volume(scan)
+    blob = np.zeros(image.shape, np.uint8)
+    blob[20:40, 25:50, 1:3] = 1
+    mask = save_named(replace(image, data=blob), {"blob": (1,)}, tmp_path / "mask.nii")
+    segwright.measure(mask, image=scan, out=tmp_path / "out", formats=["rtstruct"])
+    assert segwright.evaluate(tmp_path / "out/rtstruct.dcm", mask)["dice"] == 1

@@ -136,3 +136,15 @@ def test_every_faulty_seg_is_listed_at_once(workspace, tmp_path):
         add_dataset(DatasetRegistry(workspace), "bad", dicom.save(files, tmp_path / "in"))
     for cause in ("not on the grid", "not in the folder", "a damaged SEG", "neither is newer"):
         assert cause in str(refusal.value)
+
+
+@pytest.mark.parametrize("descriptions", [("Liver", "Spleen"), ("", "")])
+def test_two_segments_of_one_label_are_never_merged(tmp_path, descriptions):
+    images = scan()
+    seg = drawn(images, names=("Tissue", "Tissue"))
+    for segment, description in zip(seg.SegmentSequence, descriptions, strict=True):
+        segment.SegmentDescription = description
+    raw = find_raw_dataset(dicom.save([*images, seg], tmp_path / "in"))
+    names = ["liver", "spleen"] if any(descriptions) else ["tissue_1", "tissue_2"]
+    assert [label.name for label in raw.labels] == names
+    assert np.array_equal(raw.cases[0].read()[1].data, MASK)

@@ -12,7 +12,7 @@ from segwright_shared.vocabulary.heart import LEFT_VENTRICLE, RIGHT_VENTRICLE
 
 EF_RANGE_PERCENT = (3, 92)
 TOLERANCES = {LEFT_VENTRICLE: 1, RIGHT_VENTRICLE: 1.5}  # Of a curve's roughness.
-MISTIMED_POINTS = (1.5, 2.5, 6)
+MISTIMED_POINTS = {LEFT_VENTRICLE: (1.5, 2.5, 6), RIGHT_VENTRICLE: (2, 3.5, 8)}
 """By severity: what the ejection fraction gains if one slice is moved in time."""
 LEAP_SHARES = (0.12, 0.2, 0.3)
 """By severity: what a slice adds at once, over the ventricle's largest volume.
@@ -29,11 +29,13 @@ def motion_faults(heart: Heart, with_right: bool) -> list[Fault]:
     heart = heart.only_ends() if heart.ends else heart
     if fault := _bad_curve(heart, LEFT_VENTRICLE):
         return [fault]
-    faults = list(_mistimed(heart))
+    faults = list(_mistimed(heart, LEFT_VENTRICLE))
     if not with_right:
         return faults
     if fault := _bad_curve(heart, RIGHT_VENTRICLE):
         return [*faults, fault._replace(code="implausible_right_ventricle")]
+    known = max((fault.severity for fault in faults), default=0)
+    faults += [fault for fault in _mistimed(heart, RIGHT_VENTRICLE) if fault.severity > known]
     return [*faults, *_leap(heart), *_unequal_strokes(heart)]
 
 
@@ -74,21 +76,30 @@ def _roughness(curve_ml: np.ndarray) -> float:
     )
 
 
-def _mistimed(heart: Heart) -> Iterator[Fault]:
-    """Each slice is moved by a fifth of the beat or more, which no slice in time gains by."""
-    ml = heart.slices_ml[LEFT_VENTRICLE]
+def _mistimed(heart: Heart, structure: str) -> Iterator[Fault]:
+    """A weak left ventricle hardly shows a mistimed slice, which the right one then may.
+
+    The right one's slices move less evenly, so a move counts there only if the left gains too.
+    """
+    gains = _gains_by_moving(heart, structure) * (_gains_by_moving(heart, LEFT_VENTRICLE) > 0)
+    if severity := severity_of(gains.max(), MISTIMED_POINTS[structure]):
+        message = (
+            f"In slice {heart.slice_number(gains.max(axis=0).argmax())}, the {TITLES[structure]} "
+            "is out of step with the other slices, which lowers its ejection fraction by "
+            f"{gains.max():.0f} points or more. The gating or the mask may be wrong there, or the "
+            "wall dyskinetic."
+        )
+        yield Fault("slice_out_of_phase", message, structure, severity)
+
+
+def _gains_by_moving(heart: Heart, structure: str) -> np.ndarray:
+    """(moves, slices), in points. No slice in time gains by a move of a fifth of the beat."""
+    ml = heart.slices_ml[structure]
     phases, least = len(ml), -(-len(ml) // 5)
     moved = np.array([np.roll(ml, lag, axis=0) for lag in (0, *range(least, phases - least + 1))])
     curves_ml = ml.sum(axis=1, keepdims=True) - ml + moved
     ef_percent = 100 * (1 - curves_ml.min(axis=1) / curves_ml.max(axis=1))
-    gains = ef_percent.max(axis=0) - ef_percent[0]
-    if severity := severity_of(gains.max(), MISTIMED_POINTS):
-        message = (
-            f"In slice {heart.slice_number(gains.argmax())}, the left ventricle is out of step "
-            f"with the other slices, which lowers its ejection fraction by {gains.max():.0f} "
-            "points or more. The gating or the mask may be wrong there, or the wall dyskinetic."
-        )
-        yield Fault("slice_out_of_phase", message, severity=severity)
+    return ef_percent - ef_percent[0]
 
 
 def _leap(heart: Heart) -> Iterator[Fault]:
