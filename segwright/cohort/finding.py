@@ -18,6 +18,7 @@ from segwright_shared.io.folders import NO_SCAN, distinct, files_under
 from segwright_shared.io.inputs import Input
 from segwright_shared.io.members import HEAD_BYTES, Member
 from segwright_shared.io.readers import has_image_suffix, image_stem, reader_for
+from segwright_shared.io.voxels import header_file
 from segwright_shared.vocabulary.contrasts import contrast_named
 
 MASK_FOLDER = re.compile(r"(?i)(labels?|masks?|segmentations?|gt)(Tr|Ts)?")
@@ -83,7 +84,7 @@ class StudyFinder:
                 images.append(file)
             elif file in unread:
                 dicom.append(DicomFiles(file, [file]))
-            elif not NO_SCAN.fullmatch(file.name):
+            elif not (NO_SCAN.fullmatch(file.name) or header_file(Member.at(file, file.name))):
                 head = (member := Member.at(file, file.name)).read(HEAD_BYTES)
                 if is_dicom(head) or file.suffix.lower() == ".dcm":
                     dicom.append(DicomFiles.read(file, member, head))

@@ -11,6 +11,8 @@ import SimpleITK
 from scipy.spatial.transform import Rotation
 
 import segwright
+from segwright.cohort.finding import StudyFinder
+from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
 from segwright_shared.io.inputs import read_volume
@@ -128,3 +130,10 @@ def test_a_folder_of_binary_masks_is_one_mask(tmp_path):
     mask = read_mask(tmp_path)
     assert mask.structures == {"liver": (1,), "spleen": (2,)}
     assert np.array_equal(mask.data, np.array([0, 1, 0, 2])[LABELS.data])
+
+
+def test_in_a_cohort_a_pair_is_one_study_and_leaves_nothing_out(tmp_path):
+    headers = [save_with_itk(SCAN, tmp_path / "in" / name) for name in ("a.mhd", "b.hdr")]
+    finder = StudyFinder([Channel(name="image")])
+    assert [study.inputs[0].path for study in finder.find([tmp_path / "in"])] == headers
+    assert not finder.left_out

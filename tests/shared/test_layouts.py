@@ -302,6 +302,18 @@ def test_a_labels_file_names_values_and_regions(lay_out, add):
     assert values_by_name(dataset.labels) == wanted
 
 
+@pytest.mark.parametrize(
+    "labels", ["{1: 'crescent', 2: 'wall', 3: 'cavity'}", "{Crescent: 1, Wall: 2, Cavity: 3}"]
+)
+def test_a_labels_file_renumbers_named_structures_and_does_not_swap_them(lay_out, add, labels):
+    for name, value in NAMES.items():
+        mask = f"p{{n}}/masks/{name}.nii"
+        lay_out("p{n}/image.nii", mask=mask, change=lambda x, value=value: np.uint8(x == value))
+    dataset, stored = add(f"labels: {labels}")
+    assert {label.name.lower(): label.value for label in dataset.labels} == NAMES
+    assert_masks(stored)
+
+
 def test_a_malformed_file_is_named_with_its_line(lay_out, root, add):
     lay_out("imagesTr/p{n}_0000.nii.gz", mask="labelsTr/p{n}.nii.gz")
     with pytest.raises(InputError, match=r"labels\.yaml .* line 3"):

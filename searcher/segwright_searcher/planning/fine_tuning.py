@@ -61,7 +61,13 @@ def _check_labels(parent: ModelCard, dataset: Dataset) -> None:
         name != theirs.get(value) and name in theirs.values() for value, name in ours.items()
     )
     if list(theirs) != list(ours) or is_moved:
-        raise InputError(f"{parent.reference} has the labels {theirs}, but the dataset has {ours}.")
+        remedy = (
+            " If its masks carry names, add it again with a --labels file that holds: "
+            f"labels: {theirs}"
+        ) * (set(theirs.values()) == set(ours.values()))
+        raise InputError(
+            f"{parent.reference} has the labels {theirs}, but the dataset has {ours}.{remedy}"
+        )
 
 
 def _channels(parent: ModelCard, dataset: Dataset) -> list[Channel]:

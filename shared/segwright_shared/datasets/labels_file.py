@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from segwright_shared.channels import Channel
+from segwright_shared.datasets.layouts.labelling import renumbered
 from segwright_shared.datasets.layouts.raw import RawDataset
 from segwright_shared.errors import InputError
 from segwright_shared.labels import IGNORE, Label, labels_of, regions_of
@@ -60,6 +61,7 @@ class LabelsFile:
     def applied(self, raw: RawDataset) -> RawDataset:
         with _naming(self.path):
             entries, regions = _labels_and_regions(self.sections.get("labels") or {})
+            raw = renumbered(raw, _values_by_name(entries))
             labels = _changed(raw.labels, [x.value for x in raw.labels], entries, "labels")
             labels = _with_regions(labels, regions)
             entries = self.sections.get("channels") or {}
@@ -98,6 +100,16 @@ def _labels_and_regions(entries: Any) -> tuple[Any, dict[str, list[object]]]:
     if len(labels := dict(pairs)) < len(pairs):
         raise ValueError("a label has two entries")
     return {key: x for key, x in labels.items() if str(key) != "0"}, regions
+
+
+def _values_by_name(entries: Any) -> dict[str, int]:
+    """Of the entries that put a name to a value."""
+    names = {
+        int(key): entry.get("name") if isinstance(entry, dict) else entry
+        for key, entry in (entries.items() if isinstance(entries, dict) else ())
+        if str(key).isdecimal()
+    }
+    return {name: value for value, name in names.items() if isinstance(name, str)}
 
 
 def _with_regions(labels: list[Label], regions: Mapping[str, list[object]]) -> list[Label]:

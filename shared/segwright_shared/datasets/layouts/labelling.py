@@ -13,7 +13,7 @@ from segwright_shared.io.masks.mask import Mask, numbered, structure_sizes, stru
 from segwright_shared.io.masks.reading import as_mask
 from segwright_shared.labels import HIGHEST_VALUE, MOST_LABELS, Label, labels_of
 from segwright_shared.metrics.masks import relabelled, voxel_counts
-from segwright_shared.vocabulary.names import name_key
+from segwright_shared.vocabulary.names import is_placeholder, name_key
 
 Wanted = Mapping[str, Sequence[str]]
 """The structures to keep, each with the other names that masks give it."""
@@ -61,6 +61,30 @@ def with_labels(raw: RawDataset, wanted: Wanted | None) -> RawDataset:
             "Choose some with `structures` in a file for --labels."
         )
     return raw
+
+
+def renumbered(raw: RawDataset, values: Mapping[str, int]) -> RawDataset:
+    """Where masks carry names, the structures that `values` names take those values."""
+    wanted = {name_key(name): value for name, value in values.items() if not is_placeholder(name)}
+    table = {x.value: wanted[key] for x in raw.labels if (key := name_key(x.name)) in wanted}
+    if not table or not raw.is_by_name:
+        return raw
+    spare = max(*table.values(), *(label.value for label in raw.labels))
+    for value in sorted({label.value for label in raw.labels} - table.keys()):
+        table[value] = (spare := spare + 1) if value in table.values() else value
+    labels = [
+        Label.model_validate(x.model_dump(exclude_unset=True) | {"value": table[x.value]})
+        for x in raw.labels
+    ]
+    cases = [
+        replace(
+            case,
+            read=partial(_read_relabelled, case, table),
+            undrawn=tuple(table[value] for value in case.undrawn or ()),
+        )
+        for case in raw.cases
+    ]
+    return replace(raw, labels=sorted(labels, key=lambda label: label.value), cases=cases)
 
 
 def _survey(case: RawCase) -> Survey | str:
@@ -141,7 +165,7 @@ def _by_name(raw: RawDataset, surveys: Mapping[RawCase, Survey]) -> RawDataset:
         *[f"Empty in every mask, and left out: {listed(unused)}."] * bool(unused),
     ]
     labels = labels_of(structures_of(names, numbers))
-    return replace(raw, labels=labels, cases=cases, notes=raw.notes + notes)
+    return replace(raw, labels=labels, cases=cases, notes=raw.notes + notes, is_by_name=True)
 
 
 def _own_values(surveys: Sequence[Survey]) -> dict[str, int] | None:

@@ -36,7 +36,8 @@ class RawDataset:
     """`faults` are those already seen in the folder; they are reported with the cases' own.
 
     With no `labels`, the masks must tell them, and `foreground` names that of binary masks.
-    `notes` say what was left out or changed.
+    `notes` say what was left out or changed. With `is_by_name`, the masks named their labels, so
+    the values are not the user's own.
     """
 
     layout: str
@@ -47,6 +48,7 @@ class RawDataset:
     terms: str | None = None
     notes: list[str] = field(default_factory=list)
     foreground: str = ""
+    is_by_name: bool = False
 
 
 def for_each[T](function: Callable[[RawCase], T], cases: Sequence[RawCase]) -> list[T]:
