@@ -1,6 +1,7 @@
 """The compose file's services, on loopback: Redis, Triton, a searcher, workers and the gateway."""
 
 import fcntl
+import re
 
 import numpy as np
 import pytest
@@ -50,6 +51,18 @@ def test_only_the_gateway_is_published_and_nothing_runs_as_root():
 def test_the_cpu_override_covers_every_service_that_wants_a_gpu():
     override = yaml.load((ROOT / "deploy" / "compose.cpu.yml").read_text(), yaml.BaseLoader)
     assert set(override["services"]) == {name for name in SERVICES if "deploy" in SERVICES[name]}
+
+
+def test_no_new_container_takes_over_the_shared_memory():
+    mounts = (each for service in SERVICES.values() for each in service.get("volumes", []))
+    assert {each for each in mounts if "/dev/shm" in each} == {"tensors:/dev/shm:nocopy"}
+
+
+def test_only_the_gpus_image_has_cuda_and_it_has_all_that_onnx_runtime_loads():
+    locks = {path.stem: path.read_text() for path in ROOT.glob("deploy/locks/*.txt")}
+    assert [name for name, text in locks.items() if "nvidia-" in text] == ["trainer-gpu"]
+    assert all(f"nvidia-{name}" in locks["trainer-gpu"] for name in ("cublas", "cudnn", "curand"))
+    assert re.search(r"(?m)^torch==.*\+cpu$", locks["trainer-cpu"])
 
 
 @pytest.mark.slow
