@@ -16,10 +16,8 @@ pytestmark = pytest.mark.slow
 
 NEAR, FAR = "10.9.0.1", "10.9.0.2"
 # On a busy machine, the usual network would leave no time for trials after the cut.
-CHEAP = {
-    "architecture": starting_network(2, 2).model_dump(mode="json"),
-    "search": {"perturbations": 3, "iterations": 1},
-}
+SMALL = {"architecture": starting_network(2, 2).model_dump(mode="json")}
+CHEAP = SMALL | {"search": {"perturbations": 3, "iterations": 1}}
 
 
 def ip(words, inside=()):
@@ -57,6 +55,13 @@ def test_a_search_ends_though_a_trainers_link_is_cut_in_mid_trial(tmp_path):
             stack.start(name)
         stack.up("redis", "trainer-2")
         post = partial(stack.request, "POST", "/v1/searches")
+
+        def train():
+            id = post(json=SEARCH | {"budget": "5s", "search": False, "config": SMALL}).json()["id"]
+            eventually(lambda: ended(stack, id), 300, 0.5)
+            check_search(stack, id)
+
+        train()  # A worker's first trial is slow, and could use up the search's budget.
         id = post(json=SEARCH | {"budget": "45s", "config": CHEAP}).json()["id"]
         trials = partial(trials_of, stack.home / "searches" / id)
         (cut_short,) = eventually(lambda: [each for each in trials() if each.state == "running"])
@@ -70,6 +75,4 @@ def test_a_search_ends_though_a_trainers_link_is_cut_in_mid_trial(tmp_path):
 
         stack.stop("trainer")
         ip("link set near up")
-        id = post(json=SEARCH | {"budget": "5s", "search": False}).json()["id"]
-        eventually(lambda: ended(stack, id), 300, 0.5)
-        check_search(stack, id)
+        train()
