@@ -127,10 +127,11 @@ def _link(source: Path, target: Path) -> None:
 
 
 def _copy_context(target: Path) -> None:
-    """.dockerignore leaves out everything, and then names what to keep."""
+    """.dockerignore leaves out everything, and then names what to keep, if it exists."""
     lines = (REPOSITORY / ".dockerignore").read_text().split()
     target.mkdir()
-    kept = [line[1:] for line in lines if line.startswith("!")]
+    named = (line[1:] for line in lines if line.startswith("!"))
+    kept = [name for name in named if (REPOSITORY / name).exists()]
     subprocess.run(["cp", "-r", "--parents", *kept, target], cwd=REPOSITORY, check=True)
 
 

@@ -2,7 +2,7 @@
 
 import { action, api, query, save, send, watch } from "../common/api.js";
 import { el, facts, fill, notice, panel, select, update } from "../common/dom.js";
-import { counted, moment, number, words } from "../common/format.js";
+import { moment, number, words } from "../common/format.js";
 import { guardPage } from "../common/leaving.js";
 import { reviewBadges } from "../jobs/jobs.js";
 import { fileName } from "./downloads.js";
@@ -189,6 +189,6 @@ export function reviewPanel(job, onChange, signal) {
 
 function quality({ quality: { expected_dice: expected, reasons }, mask_source: source }) {
   const dice = `Expected Dice ${expected === null ? "is not known" : `is ${number(expected, 2)}`}.`;
-  const doubts = reasons.length > 0 && ` See the ${counted(reasons.length, "doubt")} above.`;
+  const doubts = reasons.length > 0 && " The reasons to check it are above.";
   return [source === "user" ? "A person has changed this mask." : dice, doubts];
 }
