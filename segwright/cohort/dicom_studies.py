@@ -55,13 +55,13 @@ def joined(parts: Sequence[DicomFiles]) -> list[DicomFiles]:
             day, uid = part.visit
             by_day.setdefault(day, {}).setdefault(uid, []).append(part)
     studies = []
-    for by_uid in by_day.values():
+    for (patient, *_), by_uid in by_day.items():
         found = [
             study
             for same in by_uid.values()
             for study in (same if _are_copies(same) else [_together(same)])
         ]
-        studies += [_together(found)] if _are_one_visits_series(found) else found
+        studies += [_together(found)] if patient and _are_one_visits_series(found) else found
     if len(studies) > 1:
         return studies + damaged
     return [_together(studies + damaged)] if parts else []

@@ -18,7 +18,7 @@ from segwright_shared.io.folders import NO_SCAN, distinct, files_under
 from segwright_shared.io.inputs import Input
 from segwright_shared.io.members import HEAD_BYTES, Member
 from segwright_shared.io.readers import has_image_suffix, image_stem, reader_for
-from segwright_shared.io.voxels import header_file
+from segwright_shared.io.voxels import header_file, without_voxel_files
 from segwright_shared.vocabulary.contrasts import contrast_named
 
 MASK_FOLDER = re.compile(r"(?i)(labels?|masks?|segmentations?|gt)(Tr|Ts)?")
@@ -51,7 +51,9 @@ class StudyFinder:
     left_out: list[Path] = field(default_factory=list)
 
     def find(self, inputs: Sequence[str | PathLike[str]]) -> list[FoundStudy]:
-        studies = (study for given in inputs for study in self._in_input(Input.parse(given)))
+        parsed = list(map(Input.parse, inputs))
+        kept = set(without_voxel_files([each.path for each in parsed]))
+        studies = (study for each in parsed if each.path in kept for study in self._in_input(each))
         return list({tuple(study.paths): study for study in studies}.values())
 
     def _in_input(self, given: Input) -> list[FoundStudy]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from segwright.cohort.finding import FoundStudy
 from segwright_shared.errors import InputError, SegwrightError
 from segwright_shared.io.folders import files_under
-from segwright_shared.io.readers import has_image_suffix, image_stem
+from segwright_shared.io.voxels import with_partner
 from segwright_shared.records import StoredRecord
 from segwright_shared.workspace.paths import RESULT
 
@@ -80,16 +80,10 @@ def request_digest(study: FoundStudy, settings: str, folder: StudyFolder) -> str
     """A file counts by its name, size and time, so a resumed run reads no voxels."""
     files, own = [], {folder.path / name for name in (RESULT, RECEIPT)}.union(folder.files)
     with suppress(InputError, OSError):
-        for path in map(Path, study.paths):
-            for file in (*files_under(path, repeats=False), *_voxel_files(path)):
+        for path in (each for given in study.paths for each in with_partner(Path(given))):
+            for file in files_under(path, repeats=False):
                 if file not in own:
                     status = file.stat()
                     files.append((str(file), status.st_size, status.st_mtime_ns))
         return hashlib.sha256(json.dumps([settings, files]).encode()).hexdigest()
     return ""
-
-
-def _voxel_files(header: Path) -> list[Path]:
-    stem = image_stem(header.name) * has_image_suffix(header.name)
-    beside = (header.with_name(stem + end) for end in (".raw", ".raw.gz", ".zraw", ".img"))
-    return list(filter(Path.exists, beside)) if stem else []

@@ -16,6 +16,7 @@ from segwright.demo.phantoms import phantom
 from segwright_shared.channels import Channel
 from segwright_shared.io.nifti import write_nifti
 from tests.support.dicom import save, series, voxels
+from tests.support.files import save_with_itk
 from tests.support.models import publish_threshold_model
 from tests.support.programs import command
 
@@ -86,6 +87,15 @@ def test_a_run_resumes_and_does_again_only_what_has_changed(scans, workspace):
     assert redone(formats=["json"]) == 3
     assert {row["model"] for row in table(scans / "out").values()} == {"bright:2"}
     assert not list((scans / "out").rglob("*.nii.gz"))
+
+
+def test_a_header_and_its_voxels_are_one_study(scans):
+    header = save_with_itk(phantom(0, 32, 4)[0], Path("pairs/a.mhd"))
+    for given in ("pairs", sorted(Path("pairs").iterdir())):
+        cohort = segwright.segment_each(given, "bright", "out")
+        assert ([row["status"] for row in cohort.rows], cohort.left_out) == (["done"], [])
+    header.with_suffix(".raw").touch()
+    assert segwright.segment_each(header, "bright", "out").resumed == 0
 
 
 def test_a_correction_outlives_the_next_run(scans):
