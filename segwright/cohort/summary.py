@@ -40,7 +40,8 @@ class Outcome:
     def trust(self) -> tuple[float, ...]:
         """Sorts the most doubtful first."""
         quality = self.result["quality"]
-        expected = quality["expected_dice"] or 0, -len(quality["reasons"]), self.confidence or 0
+        doubts = len(quality["reasons"]) + len(self.result["caveats"])
+        expected = quality["expected_dice"] or 0, -doubts, self.confidence or 0
         return not is_implausible(self.result), not self.review, *expected
 
 
@@ -75,6 +76,7 @@ class Cohort:
                 or " ".join(f"{x['code']}: {x['message']}" for x in each.result["warnings"]),
                 **blank,
                 **numbers[name],
+                "caveats": " ".join(each.result.get("caveats", ())),
                 "expected_dice": each.result.get("quality", {}).get("expected_dice"),
                 "mask_source": each.result.get("mask_source"),
                 "input": each.inputs[0] if len(each.inputs) > 8 else "; ".join(each.inputs),
