@@ -1,7 +1,7 @@
 """A warm `head_neck` case from file to file, beside the released version and nnU-Net 3D.
 
 Each version trains a model. The released one's is served by both versions, and the current one's
-as it was published and in float32. Each is scored on the test patients of its own card.
+as it was published and in float32. Each is scored on its own test patients, without a CRF.
 """
 
 import shutil
@@ -29,11 +29,11 @@ def segment(scans, model, out):
 
     import segwright
 
-    segwright.segment(scans[0], model)
+    segwright.segment(scans[0], model, crf=False)
     times = []
     for number, scan in enumerate(scans):
         started = time.perf_counter()
-        segwright.segment(scan, model, out=out / str(number))
+        segwright.segment(scan, model, crf=False, out=out / str(number))
         times.append(time.perf_counter() - started)
     return times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
