@@ -25,7 +25,7 @@ demo: install
 	$(BIN)/python -m segwright.demo $(if $(DATA),"$(DATA)")
 
 test: install
-	$(BIN)/python -m pytest -m "not slow" $(ARGS)
+	$(BIN)/python -m pytest -m "not slow" -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-slow: install $(TRITON)
 	$(BIN)/python -m pytest -m slow $(ARGS)

@@ -12,7 +12,7 @@ import nibabel
 import numpy as np
 
 from segwright.cli.printing import show_table
-from segwright_shared.limits import MAX_FILES
+from segwright_shared.input_limits import MAX_FILES
 from tests.support.dicom import zipped
 from tests.support.http import (
     RELATED,

@@ -47,7 +47,7 @@ class TokenStore:
         for path in sorted(self.folder.glob("[!.]*.json")):
             try:
                 tokens.append(Token.read(path))
-            except (SegwrightError, FileNotFoundError):
+            except SegwrightError, FileNotFoundError:
                 log.warning("The token %s cannot be read, and lets nobody in.", path.stem)
         if secret := self.from_environment:
             tokens.append(

@@ -84,7 +84,7 @@ class SearchStore:
         folder = self.work(id).folder
         try:
             return self.get(id)
-        except (SegwrightError, OSError, ValidationError):
+        except SegwrightError, OSError, ValidationError:
             return Search(
                 id=id,
                 dataset="unknown",

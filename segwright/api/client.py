@@ -164,7 +164,7 @@ def _error(answer: requests.Response) -> SegwrightError:
     status = answer.status_code
     try:
         message = answer.json()["message"]
-    except (ValueError, KeyError, TypeError):  # From a proxy, or from something else on that port.
+    except ValueError, KeyError, TypeError:  # From a proxy, or from something else on that port.
         return UnavailableError(f"The server answered {status}, and not as a gateway does.")
     return ERRORS.get(status, InputError if status < 500 else SegwrightError)(message)
 

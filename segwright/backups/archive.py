@@ -21,7 +21,7 @@ def restore_backup(file: IO[bytes], workspace: Workspace) -> Manifest:
     """The file may have been compressed with gzip, bzip2 or xz."""
     try:
         return unpack(_entries(file), workspace)
-    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError):
+    except tarfile.TarError, EOFError, zlib.error, lzma.LZMAError:
         raise damaged() from None
 
 

@@ -114,7 +114,7 @@ def _write(given: Entry, path: Path) -> str | None:
                 file.write(content.read(min(CHUNK_BYTES, entry.size - start)))
         path.chmod(entry.mode & 0o666 | 0o600)
         os.utime(path, (entry.mtime, entry.mtime))  # Jobs expire by their files' times.
-    except (FileExistsError, IsADirectoryError, NotADirectoryError, OverflowError, ValueError):
+    except FileExistsError, IsADirectoryError, NotADirectoryError, OverflowError, ValueError:
         raise damaged() from None
     return content.sha256.hexdigest()
 

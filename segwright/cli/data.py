@@ -34,7 +34,7 @@ def add(
     """Check and copy a dataset: images with their masks, in folders as they lie."""
     from segwright.api.training import add_dataset
 
-    def show_pairs(cases: "Sequence[RawCase]") -> None:
+    def show_pairs(cases: Sequence[RawCase]) -> None:
         with redirect_stdout(sys.stderr if json else sys.stdout):
             for case in cases:
                 patient = f" (patient {case.patient})" * (case.patient != case.id)
@@ -120,7 +120,7 @@ def convert(
         show_json({"shape": volume.data.shape, "spacing_mm": volume.spacing_mm.tolist()})
 
 
-def _show_one(dataset: "Dataset") -> None:
+def _show_one(dataset: Dataset) -> None:
     from segwright_shared.labels import regions_of
 
     _show([dataset])
@@ -153,12 +153,12 @@ def _show_one(dataset: "Dataset") -> None:
         print(dataset.terms)
 
 
-def _warn(dataset: "Dataset") -> None:
+def _warn(dataset: Dataset) -> None:
     for warning in dataset.warnings:
         typer.echo(f"Warning: {warning}", err=True)
 
 
-def _show(found: "list[Dataset]") -> None:
+def _show(found: list[Dataset]) -> None:
     rows = (
         (
             dataset.name,
@@ -174,7 +174,7 @@ def _show(found: "list[Dataset]") -> None:
     show_table(("dataset", "layout", "cases", "patients", "channels", "labels", "size"), rows)
 
 
-def _disk_bytes(dataset: "Dataset") -> int:
+def _disk_bytes(dataset: Dataset) -> int:
     from segwright_shared.datasets.registry import DatasetRegistry
     from segwright_shared.workspace.paths import Workspace, disk_bytes
 

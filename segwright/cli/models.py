@@ -63,7 +63,7 @@ def show(model: str, json: JsonFlag = False) -> None:
     typer.echo("\n".join(["", *lines, *card.notes, *card.terms, card.intended_use]))
 
 
-def show_scores(card: "ModelCard") -> None:
+def show_scores(card: ModelCard) -> None:
     """A row for every label and region, scored or not, with the parent's Dice beside it."""
     from segwright_shared.labels import values_by_name
 
@@ -138,7 +138,7 @@ def delete(model: str) -> None:
     typer.echo(f"Deleted {', '.join(delete_model(_models().workspace, model))}.", err=True)
 
 
-def _show_cards(cards: list["ModelCard"], sizes: list[int]) -> None:
+def _show_cards(cards: list[ModelCard], sizes: list[int]) -> None:
     show_table(
         ["Model", "Channels", "Labels", "Dice", "Parameters", "Made", "Size"],
         [
@@ -156,7 +156,7 @@ def _show_cards(cards: list["ModelCard"], sizes: list[int]) -> None:
     )
 
 
-def _caveat(card: "ModelCard") -> str:
+def _caveat(card: ModelCard) -> str:
     scores = card.scores
     faults = {
         "before refit": scores.source,
@@ -166,7 +166,7 @@ def _caveat(card: "ModelCard") -> str:
     return ", ".join([scores.split, *(text for text, applies in faults.items() if applies)])
 
 
-def _models() -> "ModelRegistry":
+def _models() -> ModelRegistry:
     from segwright_shared.models.registry import ModelRegistry
     from segwright_shared.workspace.paths import Workspace
 

@@ -20,7 +20,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     cells = [list(headers), *(["-" if c is None else str(c) for c in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=False)).rstrip())
 
 
 def size_text(size_bytes: int) -> str:

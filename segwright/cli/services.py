@@ -117,7 +117,7 @@ def revoke(name: str) -> None:
     _tokens().revoke(name)
 
 
-def _tokens() -> "TokenStore":
+def _tokens() -> TokenStore:
     from segwright_gateway.tokens import TokenStore
     from segwright_shared.workspace.paths import Workspace
 

@@ -140,14 +140,14 @@ def delete(id: str) -> None:
     typer.echo(f"Deleted {id}.", err=True)
 
 
-def _searches() -> "SearchStore":
+def _searches() -> SearchStore:
     from segwright_searcher.store import SearchStore
     from segwright_shared.workspace.paths import Workspace
 
     return SearchStore(Workspace.from_settings())
 
 
-def _write_report(search: "Search", path: Path) -> Path:
+def _write_report(search: Search, path: Path) -> Path:
     from segwright_gateway.console.report import search_report
     from segwright_shared.atomic import staged
 
@@ -157,7 +157,7 @@ def _write_report(search: "Search", path: Path) -> Path:
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[["Search"], None]]:
+def _progress_bar() -> Iterator[Callable[[Search], None]]:
     """A bar of the budget on a terminal; elsewhere, a line for each stage."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -169,7 +169,7 @@ def _progress_bar() -> Iterator[Callable[["Search"], None]]:
     ) as bar:
         task, seen = bar.add_task("starting"), set()
 
-        def watch(search: "Search") -> None:
+        def watch(search: Search) -> None:
             spent_s = search.budget_s - search.seconds_left
             bar.update(task, description=search.stage, total=search.budget_s, completed=spent_s)
             if bar.disable and search.trials_running and search.stage not in seen:

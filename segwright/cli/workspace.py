@@ -86,6 +86,6 @@ def move(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")])
         )
 
 
-def _check_outside(path: Path, workspace: "Workspace") -> None:
+def _check_outside(path: Path, workspace: Workspace) -> None:
     if path.resolve().is_relative_to(workspace.root.resolve()):
         raise InputError(f"{path} is inside the workspace. Choose a place outside it.")

@@ -34,7 +34,7 @@ class FoundStudy:
     inputs: tuple[Input, ...]
 
     @classmethod
-    def of(cls, place: Path, paths: Collection[Path]) -> "FoundStudy":
+    def of(cls, place: Path, paths: Collection[Path]) -> FoundStudy:
         return cls(place, tuple(map(Input, paths)))
 
     @property

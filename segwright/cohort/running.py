@@ -115,7 +115,7 @@ def _made(out: str | PathLike[str]) -> Path:
     folder = Path(os.path.abspath(out))  # noqa: PTH100 (links stay, as in the inputs' paths)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError, PermissionError):
+    except FileExistsError, NotADirectoryError, PermissionError:
         raise InputError(f"{out} is not a folder that can be written to.") from None
     return folder
 

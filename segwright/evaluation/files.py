@@ -24,7 +24,7 @@ def write_report(report: dict[str, Any], folder: Path) -> None:
     """The tables and plots of an earlier evaluation go."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError, PermissionError):
+    except FileExistsError, NotADirectoryError, PermissionError:
         raise InputError(f"{folder} is not a folder that can be written to.") from None
     for earlier in (*folder.glob(PLOT.format("*")), *(folder / f"{x}.csv" for x in TABLES)):
         earlier.unlink(missing_ok=True)

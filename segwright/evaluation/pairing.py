@@ -75,7 +75,7 @@ def _matches(ours: Cases, theirs: Cases) -> dict[str, str]:
     for name, (parts, _) in theirs.items():
         is_alone = len(same := by_end[parts[-1]]) == rivals[parts[-1]] == 1
         equal = [x for x in same if ours[x][0] == parts]
-        alike = [x for x in same if all(map(eq, ours[x][0][::-1], parts[::-1]))]
+        alike = [x for x in same if all(map(eq, ours[x][0][::-1], parts[::-1], strict=False))]
         fits[name] = same if is_alone else equal or alike
     claims = Counter(x for own in fits.values() for x in own)
     return {name: own[0] for name, own in fits.items() if len(own) == 1 == claims[own[0]]}

@@ -83,5 +83,5 @@ def _is_safetensors(path: Path) -> bool:
             del header["__metadata__"]
             end = max(tensor["data_offsets"][1] for tensor in header.values())
             return bool(8 + length + end == path.stat().st_size)
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except ValueError, LookupError, TypeError, RecursionError:
             return False

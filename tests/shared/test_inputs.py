@@ -8,7 +8,7 @@ import pytest
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 from scipy.spatial.transform import Rotation
 
-from segwright_shared import limits
+from segwright_shared import input_limits
 from segwright_shared.channels import Channel
 from segwright_shared.errors import InputError, TooLargeError
 from segwright_shared.geometry.grids import onto_grid
@@ -153,7 +153,7 @@ def test_a_zip_is_refused_on_the_sizes_that_it_declares(tmp_path):
 
 
 def test_too_many_files_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_FILES", 4)
+    monkeypatch.setattr(input_limits, "MAX_FILES", 4)
     with pytest.raises(TooLargeError, match="more than 4 files"):
         read_volume(dicom.save(dicom.series(FLAIR), tmp_path / "scan"))
 

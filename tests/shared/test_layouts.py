@@ -232,7 +232,7 @@ def test_a_mask_that_was_cropped_to_its_labels_is_padded(lay_out, save, add):
         low, high = (pick(np.argwhere(mask.data), axis=0) for pick in (np.min, np.max))
         affine = mask.affine.copy()
         affine[:, 3] = affine @ (*low, 1)
-        save(Volume(mask.data[*map(slice, low, high + 1)], affine), f"labels/{n}.nii")
+        save(Volume(mask.data[*map(slice, low, high + 1, strict=False)], affine), f"labels/{n}.nii")
     assert_masks(add()[1])
 
 

@@ -24,7 +24,9 @@ def ct_phantom(seed, shape, spacing_mm, organs, share=1.0):
     for value, density in enumerate(np.linspace(*ORGAN_HU, organs), 1):
         place = np.array(np.unravel_index(value - 1, cells)) + 0.5 + rng.uniform(-0.08, 0.08, 3)
         centre, radii = corner + cell * place, cell * rng.uniform(0.25, 0.4, 3)
-        box = tuple(map(slice, (centre - radii).astype(int), (centre + radii + 1).astype(int)))
+        box = tuple(
+            map(slice, (centre - radii).astype(int), (centre + radii + 1).astype(int), strict=True)
+        )
         inside = (
             sum(((a - c) / r) ** 2 for a, c, r in zip(np.ogrid[box], centre, radii, strict=True))
             < 1

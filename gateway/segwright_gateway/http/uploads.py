@@ -15,8 +15,8 @@ from segwright_gateway.http import multipart
 from segwright_gateway.http.access import current_workspace
 from segwright_gateway.http.admission import request_slot
 from segwright_shared.errors import InputError, TooLargeError
+from segwright_shared.input_limits import check_files
 from segwright_shared.io.readers import IMAGE_FORMATS
-from segwright_shared.limits import check_files
 from segwright_shared.settings import Settings
 
 CHUNK_BYTES = 2**20

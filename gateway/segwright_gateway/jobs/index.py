@@ -94,7 +94,7 @@ class JobIndex:
     def _time_of(self, *names: str) -> float | None:
         try:  # A `Path` takes longer to build than the call does.
             return os.stat("/".join((self.root, *names))).st_mtime  # noqa: PTH116
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
 

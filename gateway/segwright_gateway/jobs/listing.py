@@ -31,7 +31,7 @@ class Summary(NamedTuple):
     rank: tuple[bool, bool, float]
 
     @classmethod
-    def of(cls, job: Job) -> "Summary":
+    def of(cls, job: Job) -> Summary:
         quality = job.result.quality if job.result else None
         is_open = quality is not None and job.review.state == "unreviewed"
         is_doubtful = is_open and quality is not None and quality.review

@@ -17,7 +17,7 @@ from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from segwright_gateway.disk import check_fits, room_bytes
 from segwright_gateway.pacs.settings import Archive, PacsSettings
 from segwright_shared.errors import InputError, NotFoundError, UnavailableError
-from segwright_shared.limits import check_files
+from segwright_shared.input_limits import check_files
 from segwright_shared.workspace.paths import Workspace
 
 TIMEOUT_S = 30
@@ -119,7 +119,7 @@ def _stow(batch: list[Instance], archive: Archive) -> Outcomes:
     try:
         stored = {uid for uid, _ in _items(answer.content, STORED_SEQUENCE)}
         failed = dict(_items(answer.content, FAILED_SEQUENCE))
-    except (ValueError, LookupError, TypeError, AttributeError, ElementTree.ParseError):
+    except ValueError, LookupError, TypeError, AttributeError, ElementTree.ParseError:
         stored, failed = set(), {}
     for instance in batch:
         if instance.uid in failed:
@@ -188,5 +188,5 @@ def _session(archive: Archive) -> Iterator[requests.Session]:
             if status == 404 and error.request is not None and error.request.method == "GET":
                 raise NotFoundError("The archive has no such study.") from None
             raise UnavailableError(f"The archive answered with {status}.") from None
-        except (requests.RequestException, ValueError):
+        except requests.RequestException, ValueError:
             raise UnavailableError("The archive does not answer as DICOMweb does.") from None

@@ -63,5 +63,5 @@ def _declared(instance: Instance) -> float:
     values = Attributes(read_header(instance.member, instance.member.read(HEAD_BYTES))[0])
     try:
         return max(values.number(keyword) for keyword in COUNTS)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return 0

@@ -63,7 +63,7 @@ def _admit(event: evt.Event, listener: Listener) -> None:
 def _addresses(caller: Caller) -> set[object]:
     try:
         return {address[4][0] for address in socket.getaddrinfo(caller.host, None)}
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         return set()
 
 

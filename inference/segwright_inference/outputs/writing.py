@@ -27,7 +27,7 @@ def write_outputs(
     try:
         folder.mkdir(parents=True, exist_ok=True)
         drafts = tempfile.TemporaryDirectory(dir=folder, prefix=".")
-    except (FileExistsError, NotADirectoryError, PermissionError):
+    except FileExistsError, NotADirectoryError, PermissionError:
         raise InputError(f"{folder} is not a folder that can be written to.") from None
     with drafts as name:
         wanted = set(formats).union(*(FORMATS[each].requires for each in formats))

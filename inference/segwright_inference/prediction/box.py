@@ -37,7 +37,7 @@ def boxes_to_try(
         if found:
             found = grown(found, np.ceil(margin_mm / predictor.grid.spacing_mm), everything)
             if is_flat:
-                box = tuple(map(_widened, found, multiple, predictor.grid.shape))
+                box = tuple(map(_widened, found, multiple, predictor.grid.shape, strict=True))
             else:
                 box = _with_context(found, multiple, body)
             if math.prod(shape_of(box)) < math.prod(shape_of(body)):

@@ -50,7 +50,12 @@ class Predictor:
         budget_bytes = MEMORY_SHARE * memory_bytes()
         if not config.architecture.is_recurrent:
             budget_bytes = min(budget_bytes, PATCH_BYTES)
-        window = map(min, config.patching.window, map(round_up, grid.shape, multiple))
+        window = map(
+            min,
+            config.patching.window,
+            map(round_up, grid.shape, multiple, strict=True),
+            strict=True,
+        )
         patching = config.patching.replace(window=tuple(window))
         patching = fit_window(patching, multiple, budget_bytes / _bytes_per_voxel(config))
         # Small images keep the cores busier side by side than they do one after another.

@@ -38,7 +38,7 @@ def plan(
     if patching.paper_rule:
         spans = _paper_spans(shape)
     else:
-        spans = list(map(_spans, shape, patching.window, patching.overlap, multiple))
+        spans = list(map(_spans, shape, patching.window, patching.overlap, multiple, strict=True))
     sizes = [len(along[0]) for along in spans]
     seams = (math.prod([*sizes[:a], *shape[a + 1 :]]) for a in range(3) if len(spans[a]) > 1)
     widest_blend = int(min(waiting_voxels / (sum(seams) or 1), max(sizes)))

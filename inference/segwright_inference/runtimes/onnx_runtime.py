@@ -36,11 +36,11 @@ def onnx_runner(path: Path) -> Runner:
     return session_runner(onnx_session(cpu_graph(path)))
 
 
-def session_runner(session: "InferenceSession") -> Runner:
+def session_runner(session: InferenceSession) -> Runner:
     return lambda image: run_session(session, image)[0]
 
 
-def run_session(session: "InferenceSession", image: np.ndarray) -> list[np.ndarray]:
+def run_session(session: InferenceSession, image: np.ndarray) -> list[np.ndarray]:
     """The logits, and any other outputs.
 
     If memory runs out it tries once more, and then gives back all that the runtime has taken.
@@ -57,7 +57,7 @@ def run_session(session: "InferenceSession", image: np.ndarray) -> list[np.ndarr
     raise MemoryError
 
 
-def onnx_session(graph: Path | bytes, on_cpu: bool = False) -> "InferenceSession":
+def onnx_session(graph: Path | bytes, on_cpu: bool = False) -> InferenceSession:
     """On the `onnx_device`."""
     import_onnxruntime()
     try:
@@ -112,7 +112,7 @@ def _probe_graph() -> bytes:
     return helper.make_model(graph, ir_version=10, opset_imports=opsets).SerializeToString()
 
 
-def _session(graph: Path | bytes, on_gpu: bool) -> "InferenceSession":
+def _session(graph: Path | bytes, on_gpu: bool) -> InferenceSession:
     """Left to itself, ONNX Runtime falls back to the CPU, and at most prints that it did."""
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()

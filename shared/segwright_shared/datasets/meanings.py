@@ -36,7 +36,7 @@ def inferred(
     labels = [_label(label, fingerprints) for label in labels]
     placed = [label for label in labels if label.value not in sideless]
     return {
-        "channels": list(map(_channel, channels, values)),
+        "channels": list(map(_channel, channels, values, strict=True)),
         "labels": labels,
         "mirror_axes": _mirror_axes(placed, fingerprints, thick_slices),
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
-from segwright_shared.limits import check_voxels
+from segwright_shared.input_limits import check_voxels
 
 
 def onto_grid(volume: Volume, grid: Volume, *, nearest: bool = False) -> Volume:

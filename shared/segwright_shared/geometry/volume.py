@@ -24,7 +24,7 @@ class Volume:
 
     data: np.ndarray
     affine: np.ndarray
-    header: "Nifti1Header | None" = None
+    header: Nifti1Header | None = None
     is_oriented: bool = field(default=True, kw_only=True)
 
     @property
@@ -73,7 +73,7 @@ class Volume:
         directions = self.affine[:3, :3] / self.spacing_mm
         return float(np.abs(directions.T @ directions - np.eye(3)).max())
 
-    def shares_grid(self, other: "Volume") -> bool:
+    def shares_grid(self, other: Volume) -> bool:
         """Whether each voxel lies within a hundredth of a voxel of the other's."""
         if self.shape != other.shape:
             return False

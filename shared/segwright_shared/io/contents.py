@@ -32,7 +32,7 @@ class Contents:
 
     name: str
     images: list[Member] = field(default_factory=list)
-    dicom: "Catalogue | None" = None
+    dicom: Catalogue | None = None
 
     @classmethod
     def of(cls, paths: Sequence[Path], members: Members) -> Self:
@@ -78,7 +78,7 @@ class Contents:
             self.images += images
         return has_dicom or bool(images)
 
-    def _catalogue(self) -> "Catalogue":
+    def _catalogue(self) -> Catalogue:
         if self.dicom is None:
             from segwright_shared.io.dicom.catalogue import Catalogue
 

@@ -14,8 +14,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Self
 
 from segwright_shared.errors import InputError
+from segwright_shared.input_limits import check_files
 from segwright_shared.io.folders import LITTER, files_under, is_folder
-from segwright_shared.limits import check_files
 
 ZIP_MAGICS = (b"PK\3\4", b"PK\5\6")
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, NotImplementedError)
@@ -37,7 +37,7 @@ class Member:
     within: str
     size_bytes: int
     opener: Callable[[], IO[bytes]]
-    beside: "Callable[[str], Member | None]"
+    beside: Callable[[str], Member | None]
 
     @classmethod
     def at(cls, path: Path, within: str) -> Self:

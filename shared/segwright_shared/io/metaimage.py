@@ -15,6 +15,7 @@ import numpy as np
 
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import LPS_TO_RAS, Volume
+from segwright_shared.input_limits import check_geometry
 from segwright_shared.io.members import Member
 from segwright_shared.io.voxels import (
     colour_refusal,
@@ -25,7 +26,6 @@ from segwright_shared.io.voxels import (
     volume_shape,
     voxel_file,
 )
-from segwright_shared.limits import check_geometry
 
 Header = dict[str, str]
 

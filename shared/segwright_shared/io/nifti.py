@@ -19,11 +19,11 @@ from nibabel.volumeutils import apply_read_scaling, array_to_file
 from segwright_shared.atomic import staged
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
+from segwright_shared.input_limits import check_geometry
 from segwright_shared.io.masks.label_table import CARET_CODE, label_table, structures_in
 from segwright_shared.io.masks.mask import Mask
 from segwright_shared.io.members import Member
 from segwright_shared.io.voxels import damage_refusal, read_voxels, volume_shape, voxel_file
-from segwright_shared.limits import check_geometry
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # Metres and microns; every other code means millimetres.

@@ -18,6 +18,7 @@ from isal import igzip, isal_zlib
 
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import LPS_TO_RAS, Volume
+from segwright_shared.input_limits import check_geometry
 from segwright_shared.io.masks.mask import Part, distinct_names, flattened
 from segwright_shared.io.members import Member
 from segwright_shared.io.voxels import (
@@ -29,7 +30,6 @@ from segwright_shared.io.voxels import (
     volume_shape,
     voxel_file,
 )
-from segwright_shared.limits import check_geometry
 
 Header = dict[str, Any]
 

@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 
 from segwright_shared.errors import InputError
+from segwright_shared.input_limits import check_voxels
 from segwright_shared.io.members import Member
-from segwright_shared.limits import check_voxels
 
 CHUNK_BYTES = 2**22
 LONGEST_HEADER_BYTES = 2**22

@@ -14,7 +14,7 @@ from segwright_shared.geometry.boxes import grown, relative, shape_of, slabs
 from segwright_shared.geometry.orientation import Orientation
 from segwright_shared.geometry.resampling import reach, resample, whole
 from segwright_shared.geometry.volume import Volume
-from segwright_shared.limits import check_voxels
+from segwright_shared.input_limits import check_voxels
 from segwright_shared.models.inference_config import Preprocessing
 
 # Resampling blurs, so an axis is left alone when its spacing is within this factor of the card's.

@@ -26,7 +26,7 @@ class WrongWorkspaceError(SegwrightError):
 
 
 @contextmanager
-def connected(url: str) -> Iterator["Redis"]:
+def connected(url: str) -> Iterator[Redis]:
     from redis import RedisError
 
     try:
@@ -58,7 +58,7 @@ def check_workspace(workspace: Workspace, url: str) -> None:
 
 
 @cache
-def _client(url: str) -> "Redis":
+def _client(url: str) -> Redis:
     from redis import Redis
 
     return Redis.from_url(

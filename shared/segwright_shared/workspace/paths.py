@@ -76,7 +76,7 @@ class _Entry:
     def __init__(self, relative: str) -> None:
         self.relative = relative
 
-    def __get__(self, workspace: "Workspace", _: object = None) -> Path:
+    def __get__(self, workspace: Workspace, _: object = None) -> Path:
         return workspace.root / self.relative
 
 

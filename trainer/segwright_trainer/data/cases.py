@@ -113,7 +113,7 @@ def _prepare(
     image = preprocess([channel.data for channel in study.channels], grid, config.preprocessing)
     values = grid.orientation.to_network(_classes(mask, dataset, config))
     shape = np.minimum(values.shape, np.ceil(np.multiply(grid.shape, FINEST_CLASSES))).astype(int)
-    values = values[np.ix_(*map(nearest, map(np.arange, shape), values.shape / shape))]
+    values = values[np.ix_(*map(nearest, map(np.arange, shape), values.shape / shape, strict=True))]
     spots = _spots(values, config)
     spots[:, 1:] = (spots[:, 1:] + 0.5) * grid.shape / shape - 0.5
     arrays = {"image": image.astype(np.float16), "classes": values, "spots": spots}

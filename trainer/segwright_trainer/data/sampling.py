@@ -103,7 +103,7 @@ class Sampler:
         """Images (samples, channels, z, y, x), and each voxel's class (samples, z, y, x)."""
         return self._augmented(self._draw(step))
 
-    def batches(self, first_step: int) -> Generator[tuple[Tensor, Tensor], None, None]:
+    def batches(self, first_step: int) -> Generator[tuple[Tensor, Tensor]]:
         """Every batch from a step on. Each is read from its cases while the one before is used."""
         with ThreadPoolExecutor(1) as thread:
             upcoming = thread.submit(self._draw, first_step)

@@ -40,7 +40,7 @@ class Network(nn.Module, ABC):
     head: nn.Linear | nn.Conv2d | nn.Conv3d
 
     @classmethod
-    def of(cls, architecture: Any, channels: int, classes: int, weight_noise: bool) -> "Network":
+    def of(cls, architecture: Any, channels: int, classes: int, weight_noise: bool) -> Network:
         return cls(architecture, channels, classes, weight_noise)
 
     @abstractmethod

@@ -41,7 +41,7 @@ class ValidationScore(NamedTuple):
     lesion_recall: float
     lesion_bias: float = 0
 
-    def beats(self, other: "ValidationScore", least_gain: float) -> bool:
+    def beats(self, other: ValidationScore, least_gain: float) -> bool:
         gains = self.dice - other.dice
         is_harmless = gains.min() > -LARGEST_CASE_LOSS and self.lesion_recall >= other.lesion_recall
         return bool(is_harmless and gains.mean() > least_gain)

@@ -41,7 +41,7 @@ class FineTuner(Trainer):
     def progress(self) -> float:
         return max(super().progress, self.step / self.rehearsal.most_steps)
 
-    def _batches(self) -> Generator[tuple[Tensor, Tensor], None, None]:
+    def _batches(self) -> Generator[tuple[Tensor, Tensor]]:
         rehearsed = copy.copy(self.sampler)
         rehearsed.augmentation = self.rehearsal.augmentation
         rehearsed.size, rehearsed.seed = math.ceil(rehearsed.size / 2), rehearsed.seed + 1

@@ -83,7 +83,7 @@ class Trainer:
                     after_checkpoint()
                     saved_s = self.spent_s
 
-    def _batches(self) -> Generator[tuple[Tensor, Tensor], None, None]:
+    def _batches(self) -> Generator[tuple[Tensor, Tensor]]:
         return self.sampler.batches(self.step)
 
     def _set_rate(self) -> None:

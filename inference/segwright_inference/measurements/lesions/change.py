@@ -35,7 +35,7 @@ class Scan(NamedTuple):
     brightness: float
 
     @classmethod
-    def of(cls, image: Volume, mask: Volume, values: Collection[int]) -> "Scan":
+    def of(cls, image: Volume, mask: Volume, values: Collection[int]) -> Scan:
         lesions = Volume(np.isin(mask.data, list(values)).view(np.uint8), mask.affine)
         upright = np.moveaxis(image.data, image.slice_axis, 0)
         return cls(image, lesions, measure_tissue(sample_of(upright)).deviation)

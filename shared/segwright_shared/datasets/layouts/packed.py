@@ -41,7 +41,7 @@ def open_packed(path: Path) -> RawDataset:
     try:
         with ZipFile(path) as archive:
             dataset = Dataset.model_validate_json(archive.read("dataset.json"))
-    except (BadZipFile, KeyError, ValueError):
+    except BadZipFile, KeyError, ValueError:
         raise InputError(
             f"{path} is a file, but not one from `segwright dataset pack`. Give a folder."
         ) from None

@@ -7,10 +7,10 @@ from pydicom import Dataset
 from pydicom.uid import UID, MediaStorageDirectoryStorage
 
 from segwright_shared.errors import InputError
+from segwright_shared.input_limits import check_files, check_voxels
 from segwright_shared.io.dicom.frames import Frame, Instance, Series, Storage, frame_attributes
 from segwright_shared.io.dicom.header import Attributes, PixelElement, read_header
 from segwright_shared.io.members import Member
-from segwright_shared.limits import check_files, check_voxels
 
 NOT_IMAGES = ("SEG", "RTDOSE", "RTIMAGE")
 NO_GEOMETRY = "has no valid position, orientation or pixel spacing"

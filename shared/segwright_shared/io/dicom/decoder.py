@@ -42,7 +42,7 @@ def decode_apart(content: bytes, pixels: int) -> np.ndarray:
 
 
 @cache
-def _child() -> "subprocess.Popen[bytes]":
+def _child() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,

@@ -127,7 +127,7 @@ class Plane(NamedTuple):
     def area_mm2(self) -> float:
         return math.prod(self.size) * math.prod(self.spacing_mm)
 
-    def degrees_to(self, other: "Plane") -> float:
+    def degrees_to(self, other: Plane) -> float:
         return math.degrees(math.acos(min(abs(self.normal @ other.normal), 1)))
 
     @property
@@ -141,7 +141,7 @@ class Plane(NamedTuple):
             0 < spacing < math.inf for spacing in self.spacing_mm
         )
 
-    def matches(self, other: "Plane") -> bool:
+    def matches(self, other: Plane) -> bool:
         """Equal but for rounding."""
         mine, others = self.spacing_mm + self.orientation, other.spacing_mm + other.orientation
         return self.size == other.size and all(

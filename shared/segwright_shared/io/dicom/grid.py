@@ -164,7 +164,9 @@ class Grid:
             times = round(step_mm / steps_mm.min())
             return times == 1 or not (skips == times).all()
 
-        return list(filter(is_planned, map(range, starts, [*starts[1:], len(steps_mm)])))
+        return list(
+            filter(is_planned, map(range, starts, [*starts[1:], len(steps_mm)], strict=True))
+        )
 
     @cached_property
     def _direction(self) -> np.ndarray:

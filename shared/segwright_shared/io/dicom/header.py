@@ -41,7 +41,7 @@ class Attributes:
     conversion takes longer than all the rest of reading.
     """
 
-    def __init__(self, *layers: Dataset, under: "Attributes | None" = None) -> None:
+    def __init__(self, *layers: Dataset, under: Attributes | None = None) -> None:
         self.elements: dict[int, Any] = dict(under.elements) if under else {}
         for layer in layers:
             self.elements.update({int(element.tag): element for element in layer.values()})
@@ -74,7 +74,7 @@ class Attributes:
         """A number that an image can do without: 0 where it is missing or malformed."""
         try:
             return abs(number) if math.isfinite(number := self.number(keyword)) else 0.0
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             return 0.0
 
 

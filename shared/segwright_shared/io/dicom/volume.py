@@ -8,12 +8,12 @@ from pydicom import Dataset
 
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import Volume
+from segwright_shared.input_limits import check_geometry, check_voxels
 from segwright_shared.io.dicom.frames import Frame
 from segwright_shared.io.dicom.grouping import grouped
 from segwright_shared.io.dicom.header import read_header
 from segwright_shared.io.dicom.pixels import read_pixels
 from segwright_shared.io.dicom.stack import Stack
-from segwright_shared.limits import check_geometry, check_voxels
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

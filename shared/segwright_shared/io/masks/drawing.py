@@ -12,13 +12,13 @@ from pydicom import Dataset
 
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import LPS_TO_RAS, Volume
+from segwright_shared.input_limits import check_geometry, check_voxels
 from segwright_shared.io.dicom import MANUFACTURER
 from segwright_shared.io.dicom.header import Attributes
 from segwright_shared.io.dicom.stack import Stack
 from segwright_shared.io.dicom.volume import DicomVolume
 from segwright_shared.io.masks.mask import Mask, Part, flattened
 from segwright_shared.io.members import Member
-from segwright_shared.limits import check_geometry, check_voxels
 from segwright_shared.vocabulary.names import name_key
 
 Cited = tuple[str, int]  # An image's UID, and its frame counted from 0.

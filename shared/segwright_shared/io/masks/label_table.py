@@ -42,7 +42,7 @@ def structures_in(extensions: bytes) -> dict[str, tuple[int, ...]]:
     try:
         root = ElementTree.fromstring(extensions[start:end] + closing)
         names = {int(x.attrib["Key"]): x.text or "" for x in root.iter("Label")}
-    except (ElementTree.ParseError, KeyError, ValueError):
+    except ElementTree.ParseError, KeyError, ValueError:
         return {}
     names = distinct_names({v: name for v, name in names.items() if 0 < v <= HIGHEST_VALUE})
     structures: dict[str, tuple[int, ...]] = {name: (value,) for value, name in names.items()}

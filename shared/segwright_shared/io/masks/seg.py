@@ -12,6 +12,7 @@ from pydicom import Dataset
 
 from segwright_shared.errors import InputError
 from segwright_shared.geometry.volume import LPS_TO_RAS, Volume
+from segwright_shared.input_limits import check_voxels
 from segwright_shared.io.dicom.frames import frame_attributes, plane_of
 from segwright_shared.io.dicom.header import Attributes, read_header
 from segwright_shared.io.masks.drawing import (
@@ -24,7 +25,6 @@ from segwright_shared.io.masks.drawing import (
 )
 from segwright_shared.io.masks.mask import Part, distinct_names
 from segwright_shared.io.members import Member
-from segwright_shared.limits import check_voxels
 
 OFF_GRID = "it is not on the grid of its images; export it on their grid"
 

@@ -26,7 +26,7 @@ class Pruning(NamedTuple):
 
 
 @torch.no_grad()
-def inherit_dense(network: "DenseNetwork", parent: "DenseNetwork", images: Tensor) -> None:
+def inherit_dense(network: DenseNetwork, parent: DenseNetwork, images: Tensor) -> None:
     old, new = _weights(parent), _weights(network)
     widths = {wiring.name: wiring.layer.filters for wiring in network.wirings}
     kept = {
@@ -59,7 +59,7 @@ def inherit_dense(network: "DenseNetwork", parent: "DenseNetwork", images: Tenso
             value.copy_(before[key])
 
 
-def _weights(network: "DenseNetwork") -> dict[str, dict[str, Tensor]]:
+def _weights(network: DenseNetwork) -> dict[str, dict[str, Tensor]]:
     """Views of each layer's filters, one for each source that it reads."""
 
     def by_source(wiring: WiredLayer, path: str) -> dict[str, Tensor]:
@@ -70,7 +70,7 @@ def _weights(network: "DenseNetwork") -> dict[str, dict[str, Tensor]]:
     return layers | {"head": by_source(network.head_wiring, "head")}
 
 
-def _grams(network: "DenseNetwork", images: Tensor) -> dict[str, Tensor]:
+def _grams(network: DenseNetwork, images: Tensor) -> dict[str, Tensor]:
     """For each layer, the mean product of every two filters' outputs."""
     grams = []
 

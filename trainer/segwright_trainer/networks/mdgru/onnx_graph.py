@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 BLOCK = 8
 
 
-def mdgru_graph(network: "MdGruNetwork", half: bool = False) -> onnx.ModelProto:
+def mdgru_graph(network: MdGruNetwork, half: bool = False) -> onnx.ModelProto:
     """Float32 (channels, z, y, x) to float32 logits; with `half`, fp16 in between, for a GPU."""
     graph = Graph(dtype=np.float16 if half else np.float32)
     logits = mdgru_nodes(graph, graph("Cast", INPUT, to=graph.type), network)
     return graph.model(logits, network.channels, network.head.out_features)
 
 
-def mdgru_nodes(graph: Graph, x: str, network: "MdGruNetwork") -> str:
+def mdgru_nodes(graph: Graph, x: str, network: MdGruNetwork) -> str:
     """From (channels, z, y, x) to (classes, z, y, x)."""
     layers: list[Any] = list(network.layers)
     size = graph("Shape", x, start=1)
