@@ -1,5 +1,5 @@
 # `train --refit --config` for the bundled `cardiac`.
 recipe:
-  steps: 11000
+  steps: 20000
   batch_size: 12
   augmentation: {severe_share: 0.08}

@@ -1,4 +1,4 @@
-"""A labelled short-axis volume, as a harder patient or a worse scanner would give it."""
+"""A real scan, as a harder patient or another scanner would give it."""
 
 from dataclasses import replace
 
@@ -6,6 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from segwright_shared.geometry.volume import Volume
+from segwright_shared.models.preprocessing import measure_tissue, sample_of
+from segwright_trainer.data.heads.outline import FARTHEST_MM, brain_depth
 
 LEFT_VENTRICLE = 3
 
@@ -57,3 +59,19 @@ def without_base(image, truth, count):
     affine = image.affine.copy()
     affine[:3, 3] += kept.start * affine[:3, 2]
     return [Volume(x.data[:, :, kept], affine) for x in (image, truth)]
+
+
+def stripped(image):
+    """A head whose last axis runs from foot to head, with zeros around its brain."""
+    tissue = measure_tissue(sample_of(image.data.T)).deviation
+    depth = brain_depth(np.float32(image.data.T / tissue), image.spacing_mm[::-1]).T
+    return replace(image, data=image.data * (depth > FARTHEST_MM - 1))
+
+
+def thickened(image):
+    """Along the last axis: slices of about 5 mm, or of twice their thickness if that is more."""
+    count = max(round(5 / image.spacing_mm[2]), 2)
+    kept = image.data[..., : image.shape[2] // count * count]
+    to_thin = np.diag([1.0, 1, count, 1])
+    to_thin[2, 3] = (count - 1) / 2
+    return Volume(kept.reshape(*image.shape[:2], -1, count).mean(axis=3), image.affine @ to_thin)

@@ -13,6 +13,8 @@ PRIOR_WEIGHT = 0.02**2
 LEAST_SHORTFALL, USUAL_ERRORS, DEVIATIONS = 0.05, 0.75, 2.5
 """An expected Dice is low once it falls short of the usual one by the largest of: the first; the
 second times the usual error, 1 - Dice; and the third times the expected Dice's deviation."""
+MANY_CASES, DOUBTED_SHARE, SLIGHT_SHORTFALL = 50, 0.075, 0.02
+"""Many cases also show which share is the most doubtful, unless that is hardly worse than usual."""
 
 
 class Calibration(FrozenRecord):
@@ -34,6 +36,9 @@ class Calibration(FrozenRecord):
         prior = np.clip((1 - dice) / max(1 - confidence, 1e-3), 1, 3)
         slope = max((x @ y + PRIOR_WEIGHT * prior) / (x @ x + PRIOR_WEIGHT), 1)
         shortfall = max(LEAST_SHORTFALL, USUAL_ERRORS * (1 - dice), DEVIATIONS * slope * x.std())
+        if len(x) >= MANY_CASES:
+            most_doubtful = -slope * np.quantile(x, DOUBTED_SHARE)
+            shortfall = min(shortfall, max(most_doubtful, SLIGHT_SHORTFALL))
         fields = {"confidence": confidence, "dice": dice, "slope": slope}
         fields["review_below"] = max(dice - shortfall, 0)
         return cls.model_validate({name: round(value, 4) for name, value in fields.items()})
