@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import segwright
-from benchmarks.fine_tuning import DATA, copy_patients
+from benchmarks.fine_tuning import copy_patients
 from segwright.cli.printing import show_table
 from segwright_shared.datasets.registry import DatasetRegistry
 from segwright_shared.datasets.splits import split
@@ -68,7 +68,9 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 segwright.add_dataset(other, copy_patients("flair", [other], Path(folder)))
         foreign = trained(other, f"only-{other}", options.config)
-        pairs = [(replace(x, data=segmented(foreign, y).mask), x) for y, x in cases[centre].values()]
+        pairs = [
+            (replace(x, data=segmented(foreign, y).mask), x) for y, x in cases[centre].values()
+        ]
         rows.append(row(f"{centre}, trained on {other} alone", pairs))
     show_table(("patients", "", *METRICS), rows)
 

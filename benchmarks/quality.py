@@ -25,7 +25,7 @@ from segwright_shared.workspace.paths import Workspace
 
 DATA = Path(os.environ.get("SEGWRIGHT_TEST_DATA", "../shared/data"))
 NAMES = ("acdc", "mnms", "head_neck", "flair", "hippocampus")
-FOREIGN_CASES = 5
+FOREIGN_CASES = 4
 
 
 def judged(model, study):

@@ -36,7 +36,7 @@ def brain_preprocessing(dataset: Dataset) -> Preprocessing:
 
 
 def brain_recipe(recipe: Recipe, dataset: Dataset, config: InferenceConfig) -> Recipe:
-    """Half of the samples lie anywhere, since healthy tissue is where false lesions are found."""
+    """Most samples lie anywhere, since healthy tissue is where false lesions are found."""
     z, _, x = dataset.mirror_axes
     augmentation = Augmentation(
         share=0.7,
@@ -48,6 +48,6 @@ def brain_recipe(recipe: Recipe, dataset: Dataset, config: InferenceConfig) -> R
     depth, *_ = recipe.sample_shapes[0]
     return recipe.replace(
         sample_shapes=((depth, SAMPLE_SIDE, SAMPLE_SIDE),),
-        foreground_share=0.5,
+        foreground_share=0.35,
         augmentation=augmentation,
     )

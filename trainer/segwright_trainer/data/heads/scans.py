@@ -6,9 +6,10 @@ from torch import Tensor
 from segwright_shared.models.preprocessing import BRIGHTEST_TISSUES
 from segwright_shared.training.recipe import HeadChanges
 from segwright_trainer.data.heads.chance import Chance, blurred
-from segwright_trainer.data.heads.lesions import LesionLook, with_lesions
+from segwright_trainer.data.heads.lesions import FLUID, LesionLook, with_lesions
 from segwright_trainer.data.heads.outline import FARTHEST_MM
 
+BRIGHTEST_CORTEX = 0.4
 GAMMA, BLUR = (0.7, 1.5), (0.3, 1.7)
 
 
@@ -17,6 +18,7 @@ def vary_heads(
 ) -> tuple[Tensor, Tensor]:
     """The last channel of `images` is the brain's depth, and is not given back."""
     images, depth = images[:, :-1], images[:, -1:] - FARTHEST_MM
+    images = _with_bright_cortex(images, changes.other_scanner_share / 2, chance)
     images, classes = with_lesions(images, classes, depth, changes, look, chance)
     # A lesion that the rough outline cuts through stays whole, since its label does.
     brain = (depth + chance.uniform(0, 4)).clamp_(0, 1).maximum((classes % look.classes).sign())
@@ -24,6 +26,14 @@ def vary_heads(
     images = images.lerp(_scalp(depth, chance), around * (lot < 2 * changes.stripped_share))
     images = images.lerp(_rescanned(images, chance), chance.sometimes(changes.other_scanner_share))
     return images.mul_(1 - around * (lot < changes.stripped_share)), classes
+
+
+def _with_bright_cortex(images: Tensor, share: float, chance: Chance) -> Tensor:
+    """On many scanners, healthy tissue that borders on fluid is nearly as bright as a lesion."""
+    width, is_fluid = chance.uniform(1.5, 3), (FLUID + 0.1 - images).mul_(4).clamp_(0, 1)
+    border = blurred(is_fluid, width, width).mul_(4).clamp_(max=1) * (1 - is_fluid)
+    gain = chance.uniform(0, BRIGHTEST_CORTEX) * chance.sometimes(share)
+    return images.addcmul(border, gain * (1 + 0.3 * chance.field(chance.uniform(4, 12))))
 
 
 def _scalp(depth: Tensor, chance: Chance) -> Tensor:

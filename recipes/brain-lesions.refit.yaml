@@ -1,0 +1,3 @@
+# `train --refit --config` for the bundled `brain-lesions`.
+recipe:
+  steps: 4000
