@@ -44,7 +44,7 @@ def judged(model, study):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--budget", default="90s")
+    parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("models", nargs="*", default=NAMES)
     options, workspace = parser.parse_args(), Workspace.from_settings()
     datasets, models = DatasetRegistry(workspace), ModelRegistry(workspace)
@@ -53,7 +53,7 @@ def main():
     unseen, rows = {name: split(datasets.get(name), 0).test for name in NAMES}, []
     for name in options.models:
         if name not in models.names():
-            segwright.train(name, name, budget=options.budget)
+            segwright.train(name, name, config={"recipe": {"steps": options.steps}})
         model, counts = models.get(name), []
         for other in NAMES:
             cases = unseen[other] if other == name else spread(unseen[other], FOREIGN_CASES)

@@ -8,9 +8,11 @@ import re
 import shutil
 import tempfile
 import zipfile
+from base64 import b64decode, b64encode
 from os import PathLike
 from pathlib import Path
 
+from onnx.helper import set_model_props
 from pydantic import ValidationError
 
 from segwright.storage.checks import check_model, read_graph
@@ -19,13 +21,13 @@ from segwright_shared.errors import InputError, TooLargeError
 from segwright_shared.io.folders import LITTER, is_folder
 from segwright_shared.io.members import ZIP_FAULTS, ZIP_MAGICS
 from segwright_shared.models.card import ModelCard
-from segwright_shared.models.files import CARD_KEY, digest, embed_card
+from segwright_shared.models.files import CARD_KEY, cpu_graph, digest, embed_card
 from segwright_shared.models.registry import ModelRegistry, PublishedModel
 from segwright_shared.records import FROM_STORAGE, StoredRecord, validation_message
 from segwright_shared.workspace.locks import lock
-from segwright_shared.workspace.paths import CARD, ONNX, Workspace, checked_name
+from segwright_shared.workspace.paths import CARD, CPU_ONNX, ONNX, Workspace, checked_name
 
-MANIFEST = "segwright-model.json"
+MANIFEST, INT8_KEY = "segwright-model.json", "segwright.int8"
 PARTS = re.compile(
     r"card\.json|NOTICE\.txt|weights\.safetensors|1/(model|cpu|fp16-[0-9]{1,2}\.[0-9])\.onnx"
 )
@@ -46,7 +48,7 @@ def export_model(model: str, file: str | PathLike[str]) -> ModelCard:
         copy = Path(shutil.copytree(published.folder, Path(folder, "model")))
         embed_card(published.card, copy / ONNX)
         if target.suffix.lower() == ".onnx":
-            shutil.copyfile(copy / ONNX, draft)
+            _write_graph(copy / ONNX, published.card, draft)
         else:
             _zip(copy, draft)
     return published.card
@@ -87,6 +89,32 @@ def _zip(folder: Path, target: Path) -> None:
             archive.write(folder / name, name)
 
 
+def _write_graph(path: Path, card: ModelCard, target: Path) -> None:
+    """An int8 copy goes along in the metadata, since its masks differ slightly."""
+    graph = read_graph(path)
+    if card.method.precision == "int8":
+        graph.metadata_props.add(
+            key=INT8_KEY, value=b64encode(cpu_graph(path).read_bytes()).decode()
+        )
+    target.write_bytes(graph.SerializeToString())
+
+
+def _unpack_graph(source: Path, path: Path) -> str:
+    """Gives the card that it holds."""
+    graph = read_graph(source)
+    metadata = {each.key: each.value for each in graph.metadata_props}
+    if CARD_KEY not in metadata:
+        raise InputError("it has no card, so it is not a file that `models export` wrote")
+    if int8 := metadata.pop(INT8_KEY, None):
+        try:
+            path.with_name(CPU_ONNX).write_bytes(b64decode(int8))
+        except ValueError:
+            raise InputError("it is damaged. Copy it again") from None
+    set_model_props(graph, metadata)
+    path.write_bytes(graph.SerializeToString())
+    return metadata[CARD_KEY]
+
+
 def _unpacked(source: Path, folder: Path) -> ModelCard:
     _check_size(source.stat().st_size, MOST_BYTES)
     (folder / ONNX).parent.mkdir()
@@ -102,10 +130,7 @@ def _unpacked(source: Path, folder: Path) -> ModelCard:
             raise InputError("it is damaged or cut short. Copy it again") from None
         text: str | bytes = (folder / CARD).read_bytes()
     else:
-        shutil.copyfile(source, folder / ONNX)
-        metadata = read_graph(folder / ONNX).metadata_props
-        if not (text := next((each.value for each in metadata if each.key == CARD_KEY), "")):
-            raise InputError("it has no card, so it is not a file that `models export` wrote")
+        text = _unpack_graph(source, folder / ONNX)
     return ModelCard.model_validate_json(text, context=FROM_STORAGE)
 
 
