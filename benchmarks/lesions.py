@@ -51,7 +51,7 @@ def row(title, pairs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config", default="recipes/brain-lesions.yaml")
-    parser.add_argument("--model", default="brain-lesions:1", help="of `--fold all` on flair")
+    parser.add_argument("--model", required=True, help="of `--fold all` on flair")
     options, workspace = parser.parse_args(), Workspace.from_settings()
     datasets, model = DatasetRegistry(workspace), ModelRegistry(workspace).get(options.model)
     flair, cases = datasets.get(model.card.training.dataset), defaultdict(dict)

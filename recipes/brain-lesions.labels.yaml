@@ -1,4 +1,4 @@
-# `dataset add --labels` for the bundled `brain-lesions`.
+# `dataset add --labels` for the FLAIR scans of Tabriz and Catania.
 terms: >-
   For research only. Trained on just 15 patients with multiple sclerosis from two centres, so check
   it on your own scans. None of them is from the WMH Segmentation Challenge. Twelve are from MS3SEG,

@@ -1,3 +1,3 @@
-# `train --config` for the bundled `brain-lesions`: each of its folds.
+# `train --config` for each training of `benchmarks.lesions`.
 recipe:
   steps: 1500

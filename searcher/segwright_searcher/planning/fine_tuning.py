@@ -10,8 +10,8 @@ from segwright_shared.training.recipe import Augmentation, Plan, Recipe, Rehears
 
 CONTINUED_RATE = 0.5
 REHEARSED_RATE = 0.15
-PARENT_AS_PATIENTS = 24
-"""The parent's answers weigh as much as the labels of so many patients."""
+PARENT_AS_PATIENTS, DISTRUST = 18, 1.5
+"""The parent's answers weigh as much as the labels of so many patients, and far more than a few."""
 LEAST_WEIGHT = 0.5
 STEPS_PER_PATIENT = 100
 
@@ -37,7 +37,7 @@ def _with_rehearsal(recipe: Recipe, patients: int) -> Recipe:
     """The labels are learnt on samples like the site's own, and the parent's answers on others."""
     usual = recipe.augmentation
     rehearsal = Rehearsal(
-        weight=max(PARENT_AS_PATIENTS / patients, LEAST_WEIGHT),
+        weight=max((PARENT_AS_PATIENTS / patients) ** DISTRUST, LEAST_WEIGHT),
         augmentation=usual.replace(share=1, scale=(0.7, 1.4)),
         most_steps=STEPS_PER_PATIENT * patients,
     )

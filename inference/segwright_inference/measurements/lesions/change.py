@@ -19,7 +19,7 @@ from segwright_shared.vocabulary.lesions import numbered_lesions
 NEAR_MM = 1.5
 """Outlines of the same lesion may differ by this much, or by half a slice."""
 AROUND_MM = (2, 5)
-FAINT = 0.3
+FAINT = 0.25
 """A scan lacks a lesion if it shows less than this share of its contrast."""
 LEAST_THICKNESS = 0.5
 """A lesion that is thinner than this share of a scan's slices could hide in them."""

@@ -1,3 +1,0 @@
-# `train --refit --config` for the bundled `brain-lesions`.
-recipe:
-  steps: 4000
