@@ -53,6 +53,7 @@ def batch(dataset, config, cases):
                 augmentation=Augmentation(head=UNCHANGED.replace(**shares)),
                 sample_shapes=[(1, 64, 64)],
                 batch_size=24,
+                foreground_share=0.5,  # Enough samples with a lesion to give.
             )
         )
         images, classes = Sampler(cases, Plan(method=config, recipe=recipe), 0, CPU).batch(0)
