@@ -68,3 +68,5 @@ def log_as_json() -> None:
     logging.getLogger("celery").setLevel(logging.WARNING)
     for name in SILENCED:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    # pydicom sets its level anew when it is imported, which may be later.
+    handler.addFilter(lambda record: not record.name.startswith(SILENCED))

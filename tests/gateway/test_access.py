@@ -1,6 +1,8 @@
 import json
 import re
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -119,3 +121,12 @@ def test_the_audit_log_says_who_used_which_version(sign_in, workspace):
     assert (used["who"], used["model"], used["status"]) == ("pacs", "bright:1", 200)
     assert used["id"] == answer.headers["X-Request-Id"]
     assert (denied["action"], denied["status"]) == ("POST /v1/models/<name>/promote", 403)
+
+
+def test_a_service_logs_no_value_that_pydicom_complains_of():
+    program = (
+        "from segwright_shared.logs import log_as_json; log_as_json();"
+        "import logging, pydicom; pydicom.uid.UID('Doe^Jane'); logging.warning('ours')"
+    )
+    log = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "ours" in log and "Doe" not in log
