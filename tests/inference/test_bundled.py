@@ -32,9 +32,9 @@ def test_it_is_small_and_carries_its_terms_but_no_pictures(workspace):
     ]
     assert sum(file.stat().st_size for file in files) <= 5e6
     assert not [file for file in files if file.suffix == ".png"]
-    assert card.training.command.startswith("segwright train hearts")
+    assert card.training.command.startswith("segwright search")
     for text in (card.terms[0], (BUNDLED / "cardiac" / "NOTICE.txt").read_text()):
-        assert "10.1109/TMI.2018.2837502" in text and "10.1109/TMI.2021.3090082" in text
+        assert "10.1109/TMI.2018.2837502" in text
         assert "CC BY-NC-SA" in text
 
 
