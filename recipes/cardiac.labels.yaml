@@ -1,4 +1,4 @@
-# `dataset add --labels` for the bundled `cardiac`.
+# `dataset add --labels` for a `cardiac` from ACDC and M&Ms together.
 terms: >-
   For research only, and not for commercial use. Trained on two public datasets, and work that uses
   it must cite both. ACDC was labelled at the University Hospital of Dijon, published with CREATIS,

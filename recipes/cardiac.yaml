@@ -1,4 +1,4 @@
-# `train --config` for the bundled `cardiac`.
+# `train --config` for a `cardiac` from ACDC and M&Ms together.
 spacing_mm: [null, 1.5, 1.5]
 architecture:
   kind: dense
