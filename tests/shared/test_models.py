@@ -2,11 +2,13 @@ import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import onnx
 import pytest
 
 from segwright_shared.errors import InputError, SegwrightError
 from segwright_shared.models import registry as module
+from segwright_shared.models.limits import Calibration
 from segwright_shared.models.registry import ModelRegistry
 from segwright_shared.workspace.paths import Workspace
 from tests.support.models import publish_threshold_model
@@ -90,3 +92,12 @@ def test_the_triton_config_matches_the_graph(workspace):
             (each.name, str([size.dim_value or -1 for size in each.type.tensor_type.shape.dim]))
             for each in (*graph.input, *graph.output)
         ]
+
+
+@pytest.mark.parametrize(
+    ("cases", "spread", "reviewed"), [(40, 0.1, 0), (80, 0.1, 6), (80, 0.01, 0)]
+)
+def test_the_most_doubtful_of_many_cases_are_reviewed_if_they_stand_out(cases, spread, reviewed):
+    confidences = 0.95 - np.linspace(0, spread, cases)
+    fitted = Calibration.fit(confidences, confidences - 0.03)
+    assert sum(fitted.expected_dice(x) < fitted.review_below for x in confidences) == reviewed

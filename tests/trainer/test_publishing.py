@@ -138,3 +138,15 @@ def test_int8_is_served_only_if_it_loses_little_in_a_refit_too(train, monkeypatc
         operators = {node.op_type for node in onnx.load(cpu_graph(model.onnx)).graph.node}
         assert model.card.method.precision == precision
         assert ("QLinearConv" in operators) == (precision == "int8")
+
+
+def test_an_int8_model_travels_in_one_onnx_file(train, workspace, monkeypatch, tmp_path):
+    lossless = ValidationScore(np.array([0.9]), 0)
+    monkeypatch.setattr("segwright_trainer.publishing.postprocessing._score", lambda *_: lossless)
+    model, _ = train(1)
+    segwright.export_model(model.card.reference, tmp_path / "model.onnx")
+    assert segwright.import_model(tmp_path / "model.onnx", "theirs").method.precision == "int8"
+    ours, theirs = (
+        onnx.load(cpu_graph(each.onnx)) for each in (model, ModelRegistry(workspace).get("theirs"))
+    )
+    assert theirs.graph == ours.graph
