@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import nibabel
 import numpy as np
@@ -7,6 +8,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from segwright_shared.metrics.masks import dice
+from segwright_shared.models.registry import ModelRegistry
+from segwright_shared.models.scores import Estimate
 from tests.support.browser import as_file, beating_heart, coloured, screen, shown_job, upload
 from tests.support.http import TOKEN, dicom_slices
 from tests.support.models import publish_threshold_model
@@ -120,6 +123,8 @@ def test_a_dicom_folder_gives_a_seg_and_its_warnings(page, tmp_path):
     expect(page.get_by_role("button", name="DICOM SEG")).to_be_visible()
     expect(page.get_by_role("alert").filter(has_text="No plausible heart")).to_be_in_viewport()
     expect(page.get_by_role("row", name="Myocardium")).not_to_contain_text("ml")
+    expect(page.get_by_text("Expected Dice is not known")).to_be_visible()
+    expect(page.get_by_text(re.compile(r"slices [\d.]+\smm apart"))).to_be_visible()
 
 
 def test_a_bad_file_is_refused_and_its_job_can_be_retried_and_deleted(page, gateway):
@@ -155,3 +160,13 @@ def test_a_model_is_rolled_back_and_its_card_stays_text(page, gateway, served_wo
     expect(page.get_by_role("link", name="Version 1")).to_contain_text("in use")
     assert "It has other labels: 1 <b>bold</b>, in place of 1 bright" in user.questions[0]
     assert gateway.request("GET", "/v1/models/twice").json()["version"] == 1
+
+
+def test_promoting_a_worse_version_is_warned_of(page, gateway, served_workspace, user):
+    first = publish_threshold_model(served_workspace, "worse")
+    scores = first.card.scores.replace(dice=Estimate(mean=0.3))
+    ModelRegistry(served_workspace).publish(first.card.replace(scores=scores), first.folder)
+    page.goto(f"{gateway.url}/#/models/worse/2")
+    page.get_by_role("button", name="Promote this version").click()
+    expect(page.get_by_role("link", name="Version 2")).to_contain_text("in use")
+    assert "Its mean Dice is worse: 0.300 against 0.500" in user.questions[0]
